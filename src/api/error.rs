@@ -1,0 +1,72 @@
+//! How a request can fail, and whether a failed write may have been applied all the same.
+
+use serde::Deserialize;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ApiError {
+    #[error("the API server answered {code}: {message}")]
+    Status {
+        code: u16,
+        reason: String,
+        message: String,
+    },
+    #[error("cannot reach the API server: {0}")]
+    Transport(String),
+    #[error("the API server did not answer in time")]
+    TimedOut,
+    /// Holds a position only: a parser's own message may quote a Secret's value.
+    #[error("the API server's reply cannot be read (at byte {0})")]
+    Unreadable(usize),
+}
+
+impl ApiError {
+    /// Reads a `Status` object. A proxy's error page yields the code alone.
+    pub fn from_status(http_code: u16, body: &[u8]) -> Self {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Status {
+            code: Option<u16>,
+            reason: String,
+            message: Option<String>,
+        }
+        let status: Status = serde_json::from_slice(body).unwrap_or_default();
+        Self::Status {
+            code: status.code.unwrap_or(http_code),
+            reason: status.reason,
+            message: status.message.unwrap_or_else(|| "no reason given".into()),
+        }
+    }
+
+    pub fn transport(error: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self::Transport(anyhow::Error::new(error).root_cause().to_string())
+    }
+
+    pub fn unreadable(error: &serde_json::Error) -> Self {
+        Self::Unreadable(error.column())
+    }
+
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Status { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    /// A failed precondition, or a name that is taken.
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
+    /// Only a 4xx reply proves that a write had no effect.
+    pub fn may_have_applied(&self) -> bool {
+        !matches!(self.code(), Some(400..=499))
+    }
+}

@@ -1,0 +1,191 @@
+//! The one door to the API server.
+//!
+//! Every request has a deadline, is sent once, and is parsed here. kube's typed calls are not used
+//! because they retry on their own for minutes and log the body of a reply that fails to parse,
+//! which for a Secret is its data.
+
+mod connect;
+mod error;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{Method, Request};
+use kube::client::Body;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub use connect::ConnectError;
+pub use error::ApiError;
+
+/// The field manager of every write.
+pub const FIELD_MANAGER: &str = "reroll";
+
+/// Admission webhooks may take 30 s, and the server gives up on a write after 34 s.
+const DEADLINE: Duration = Duration::from_secs(40);
+
+const JSON: &str = "application/json";
+const METADATA_ONLY: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+
+/// Told of each request: its method, its status if a reply came, and the time to the reply's head.
+pub type Observer = Arc<dyn Fn(&Method, Option<u16>, Duration) + Send + Sync>;
+
+/// A change to an object, in one of the two formats that every kind accepts.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Patch {
+    /// RFC 7386.
+    Merge(Value),
+    /// RFC 6902.
+    Json(Value),
+}
+
+/// A connection to the API server. Paths are absolute, and may carry a query.
+#[derive(Clone)]
+pub struct Api {
+    client: kube::Client,
+    server: Arc<str>,
+    observer: Option<Observer>,
+}
+
+impl Api {
+    #[must_use]
+    pub fn observed_by(mut self, observer: Observer) -> Self {
+        self.observer = Some(observer);
+        self
+    }
+
+    /// The namespace of the kubeconfig's context, or of the pod.
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    /// The API server's host and port.
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
+        parse(&self.call(Method::GET, path, JSON, None).await?)
+    }
+
+    /// Reads an object's metadata, leaving its data on the server.
+    pub async fn get_metadata<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
+        parse(&self.call(Method::GET, path, METADATA_ONLY, None).await?)
+    }
+
+    pub async fn create<T: DeserializeOwned>(
+        &self,
+        collection: &str,
+        object: &Value,
+    ) -> Result<T, ApiError> {
+        let (path, body) = (managed(collection), Some((JSON, object)));
+        parse(&self.call(Method::POST, &path, JSON, body).await?)
+    }
+
+    pub async fn replace<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        object: &Value,
+    ) -> Result<T, ApiError> {
+        let (path, body) = (managed(path), Some((JSON, object)));
+        parse(&self.call(Method::PUT, &path, JSON, body).await?)
+    }
+
+    /// Applies `patch`. The reply holds the object's metadata only.
+    pub async fn patch<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        patch: &Patch,
+    ) -> Result<T, ApiError> {
+        let body = Some(match patch {
+            Patch::Merge(body) => ("application/merge-patch+json", body),
+            Patch::Json(body) => ("application/json-patch+json", body),
+        });
+        let path = managed(path);
+        parse(&self.call(Method::PATCH, &path, METADATA_ONLY, body).await?)
+    }
+
+    /// Deletes an object; `options` is a `DeleteOptions`.
+    pub async fn delete(&self, path: &str, options: &Value) -> Result<(), ApiError> {
+        let body = Some((JSON, options));
+        self.call(Method::DELETE, path, JSON, body).await.map(drop)
+    }
+
+    /// Starts a list or a watch. The caller reads the body, and bounds how long it waits for it.
+    pub async fn stream(&self, path: &str) -> Result<Body, ApiError> {
+        within_deadline(self.send(Method::GET, path, JSON, None)).await
+    }
+
+    async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        accept: &'static str,
+        body: Option<(&'static str, &Value)>,
+    ) -> Result<Bytes, ApiError> {
+        within_deadline(async {
+            let reply = self.send(method, path, accept, body).await?;
+            reply.collect_bytes().await.map_err(ApiError::transport)
+        })
+        .await
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        accept: &'static str,
+        body: Option<(&'static str, &Value)>,
+    ) -> Result<Body, ApiError> {
+        let request = Request::builder()
+            .method(&method)
+            .uri(path)
+            .header(ACCEPT, accept);
+        let request = match body {
+            Some((content_type, body)) => request
+                .header(CONTENT_TYPE, content_type)
+                .body(Body::from(body.to_string().into_bytes())),
+            None => request.body(Body::empty()),
+        };
+        let request = request.map_err(ApiError::transport)?;
+
+        let started = Instant::now();
+        let reply = self.client.send(request).await;
+        if let Some(observer) = &self.observer {
+            let status = reply.as_ref().ok().map(|reply| reply.status().as_u16());
+            observer(&method, status, started.elapsed());
+        }
+
+        let (head, body) = reply.map_err(ApiError::transport)?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let body = body.collect_bytes().await.unwrap_or_default();
+        Err(ApiError::from_status(head.status.as_u16(), &body))
+    }
+}
+
+/// Escapes text for use as one path segment or one query value.
+pub fn escape(text: &str) -> String {
+    let escaped: String = url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
+    escaped.replace('+', "%20")
+}
+
+fn managed(path: &str) -> String {
+    let separator = if path.contains('?') { '&' } else { '?' };
+    format!("{path}{separator}fieldManager={FIELD_MANAGER}")
+}
+
+async fn within_deadline<T>(
+    request: impl Future<Output = Result<T, ApiError>>,
+) -> Result<T, ApiError> {
+    let reply = tokio::time::timeout(DEADLINE, request).await;
+    reply.unwrap_or(Err(ApiError::TimedOut))
+}
+
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
+    serde_json::from_slice(body).map_err(|error| ApiError::unreadable(&error))
+}

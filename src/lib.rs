@@ -1,0 +1,3 @@
+//! reroll restarts Kubernetes workloads when the ConfigMaps and Secrets they use change.
+
+pub mod api;
