@@ -1,0 +1,3 @@
+//! When a restart may go.
+
+pub mod window;

@@ -1,0 +1,157 @@
+//! The controller's settings. Later layers win: defaults, the YAML file, the environment, flags.
+
+mod choices;
+mod codec;
+mod custom;
+mod declare;
+mod flags;
+mod layers;
+mod scalars;
+mod selector;
+mod table;
+
+use std::path::Path;
+
+use clap::ArgMatches;
+use serde_json::{Map, Value};
+
+pub use choices::{AlertSink, Detect, KeyScope, LogFormat, LogLevel, Strategy, UnknownChoice};
+pub use custom::CustomWorkload;
+pub use flags::add_flags;
+pub use layers::Environment;
+pub use scalars::{
+    DurationError, SecretUrl, UrlError, format_duration, is_dns_label, is_dns_subdomain,
+    parse_bool, parse_duration,
+};
+pub use selector::{Selector, SelectorError};
+pub use table::Settings;
+
+use layers::Layer;
+use table::{PUBLISHED_GROUPS, SPECS};
+
+/// Published in place of the webhook's URL.
+const WEBHOOK_ONLY: &str = "webhookOnly";
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SettingsError {
+    #[error("bad value for {setting}, from {origin}: {problem}")]
+    Value {
+        setting: String,
+        origin: String,
+        problem: String,
+    },
+    #[error("cannot use the config file {path}: {problem}")]
+    File { path: String, problem: String },
+    #[error("{0}")]
+    Inconsistent(&'static str),
+    #[error("the published settings are not a JSON object")]
+    Unreadable,
+}
+
+/// The settings, and what to tell the user once logging is set up.
+#[derive(Debug)]
+pub struct Loaded {
+    pub settings: Settings,
+    pub warnings: Vec<String>,
+}
+
+/// `matches` come from a command that [`add_flags`] has extended.
+pub fn load(matches: &ArgMatches, environment: &Environment) -> Result<Loaded, SettingsError> {
+    let file = matches
+        .get_one::<String>(flags::CONFIG)
+        .or(environment.get(layers::CONFIG_VARIABLE));
+    let mut stack = match file.filter(|path| !path.is_empty()) {
+        Some(path) => layers::from_file(Path::new(path))?,
+        None => Vec::new(),
+    };
+    stack.extend(layers::from_environment(environment));
+    stack.extend(flags::layers(matches));
+    let mut settings = layers::resolve(stack)?;
+
+    let mut warnings = layers::unknown_variables(environment);
+    warnings.extend(flags::warnings(matches));
+    warnings.extend(settings.drop_ineffective().into_iter().map(str::to_owned));
+    settings.check_timings()?;
+    Ok(Loaded { settings, warnings })
+}
+
+impl Settings {
+    /// What `explain` and `plan` need to know, as JSON without URLs, paths or credentials.
+    pub fn published(&self) -> String {
+        let specs = SPECS
+            .iter()
+            .filter(|spec| PUBLISHED_GROUPS.contains(&spec.group));
+        let mut entries: Map<_, _> = specs.map(|spec| (spec.key(), (spec.write)(self))).collect();
+        entries.insert(WEBHOOK_ONLY.into(), self.webhook_url.is_some().into());
+        Value::Object(entries).to_string()
+    }
+
+    /// Reads [`Settings::published`], passing over the keys of a newer version.
+    /// In webhook-only mode `webhook_url` is set, to an address that leads nowhere.
+    pub fn from_published(json: &str) -> Result<Self, SettingsError> {
+        let mut entries: Map<_, _> =
+            serde_json::from_str(json).or(Err(SettingsError::Unreadable))?;
+        let specs = SPECS
+            .iter()
+            .filter(|spec| PUBLISHED_GROUPS.contains(&spec.group));
+        let mut settings = layers::resolve(specs.filter_map(|spec| {
+            let value = entries.remove(&spec.key())?;
+            Some(Layer::new("the published settings".into(), spec, value))
+        }))?;
+        if entries.get(WEBHOOK_ONLY) == Some(&Value::Bool(true)) {
+            settings.webhook_url = "https://withheld.invalid".parse().ok();
+        }
+        Ok(settings)
+    }
+
+    /// Reloader passes over these combinations in silence; we do the same, but say so.
+    fn drop_ineffective(&mut self) -> Vec<&'static str> {
+        let mut warnings = Vec::new();
+        if !self.namespaces.is_empty() {
+            if self.namespace_selector.take().is_some() {
+                warnings.push("namespaceSelector has no effect when namespaces are listed");
+            }
+            if !std::mem::take(&mut self.namespaces_to_ignore).is_empty() {
+                warnings.push("namespacesToIgnore has no effect when namespaces are listed");
+            }
+        }
+        if self.alert_on_reload != self.alert_webhook_url.is_some() {
+            warnings.push("alerts are off: they need both alertOnReload and alertWebhookUrl");
+        }
+        warnings
+    }
+
+    fn check_timings(&mut self) -> Result<(), SettingsError> {
+        // As in Reloader v2, zero asks for the default.
+        let defaults = Self::default();
+        for (timing, default) in [
+            (
+                &mut self.leader_election_lease_duration,
+                defaults.leader_election_lease_duration,
+            ),
+            (
+                &mut self.leader_election_renew_deadline,
+                defaults.leader_election_renew_deadline,
+            ),
+            (
+                &mut self.leader_election_retry_period,
+                defaults.leader_election_retry_period,
+            ),
+        ] {
+            if timing.is_zero() {
+                *timing = default;
+            }
+        }
+        let problem = if self.leader_election_lease_duration <= self.leader_election_renew_deadline
+        {
+            "leaderElectionLeaseDuration must be longer than leaderElectionRenewDeadline, or two replicas could write at once"
+        } else if self.leader_election_renew_deadline <= self.leader_election_retry_period {
+            "leaderElectionRenewDeadline must be longer than leaderElectionRetryPeriod, or no leader could renew in time"
+        } else if self.rollout_timeout.is_zero() {
+            "rolloutTimeout must be longer than 0s, or every rollout would fail"
+        } else {
+            return Ok(());
+        };
+        Err(SettingsError::Inconsistent(problem))
+    }
+}
