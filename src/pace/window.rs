@@ -201,3 +201,170 @@ impl fmt::Display for Range {
         write!(f, "{}-{} {zone}", clock(self.start), clock(self.end))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn opening(window: &str, now: &str) -> String {
+        let window: Window = window.parse().unwrap();
+        window.next_open(now.parse().unwrap()).unwrap().to_string()
+    }
+
+    #[test]
+    fn what_people_type_means_the_same_as_the_clean_form() {
+        for typed in [
+            "Mon-Fri 09:00-17:00",
+            "mon-fri 9:00-17:00 utc",
+            " MON – FRI  9:00 – 17:00 ;\r\n",
+            "Monday-Wednesday, Thurs,fri: 9-17",
+        ] {
+            let window: Window = typed.parse().unwrap();
+            assert_eq!(window.to_string(), "Mon-Fri 09:00-17:00 UTC", "{typed}");
+        }
+        let wrapping: Window = "fri-mon 22:00-5:00 europe/berlin".parse().unwrap();
+        assert_eq!(
+            wrapping.to_string(),
+            "Mon,Fri-Sun 22:00-05:00 Europe/Berlin"
+        );
+    }
+
+    #[test]
+    fn what_is_not_a_window_is_refused_with_an_example() {
+        for bad in [
+            "",
+            ";",
+            "always",
+            "Mon",
+            "9:00",
+            "9:00-",
+            "9:00-9:00",
+            "24:00-1:00",
+            "9:00-24:01",
+            "9:60-10:00",
+            "9:5-10:00",
+            "9:00-+7:00",
+            "9am-5pm",
+            "Mo 9-17",
+            "Mon,,Tue 9-17",
+            "9-17 Mars/Olympus",
+            "9-17 Etc/Unknown",
+            "9-12,13-17",
+            "0 22 * * *",
+            "9-17; nonsense",
+        ] {
+            let error = bad.parse::<Window>().expect_err(bad).to_string();
+            let example = error.split_once("a valid window is ").unwrap().1;
+            assert!(example.parse::<Window>().is_ok());
+        }
+    }
+
+    #[test]
+    fn a_range_across_midnight_belongs_to_the_day_it_starts_on() {
+        let window = "Mon-Fri 22:00-05:00";
+        let saturday = "2026-06-06T04:59:59Z";
+        assert_eq!(opening(window, saturday), saturday);
+        assert_eq!(
+            opening(window, "2026-06-06T05:00:00Z"),
+            "2026-06-08T22:00:00Z"
+        );
+        assert_eq!(
+            opening(window, "2026-06-08T03:00:00.5Z"),
+            "2026-06-08T22:00:00Z"
+        );
+    }
+
+    #[test]
+    fn a_skipped_hour_is_never_open_and_a_repeated_one_is_open_twice() {
+        // Berlin goes from 02:00 to 03:00 on 29 March, and from 03:00 to 02:00 on 25 October.
+        let (spring, short) = ("2026-03-29T00:00:00Z", "02:00-02:30 Europe/Berlin");
+        assert_eq!(opening(short, spring), "2026-03-30T00:00:00Z");
+        assert_eq!(
+            opening("02:30-04:00 Europe/Berlin", spring),
+            "2026-03-29T01:00:00Z"
+        );
+        assert_eq!(
+            opening(short, "2026-10-24T23:00:00Z"),
+            "2026-10-25T00:00:00Z"
+        );
+        assert_eq!(
+            opening(short, "2026-10-25T00:45:00Z"),
+            "2026-10-25T01:00:00Z"
+        );
+    }
+
+    #[test]
+    fn the_opening_is_the_first_time_that_the_wall_clock_shows_inside_the_range() {
+        let zones = [
+            "UTC",
+            "Europe/Berlin",
+            "America/Santiago",
+            "Australia/Lord_Howe",
+            "Asia/Kathmandu",
+        ];
+        let quarter = SignedDuration::from_mins(15);
+        for seed in 0..300 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let name = random.choice(zones).unwrap();
+            let zone = TimeZone::get(name).unwrap();
+            let (first, second) = (random.usize(..7), random.usize(..7));
+            let start = random.i32(0..96) * 15;
+            let end = (start + random.i32(1..96) * 15) % 1440;
+            let text = format!(
+                "{},{} {}:{:02}-{}:{:02} {name}",
+                DAY_NAMES[first],
+                DAY_NAMES[second],
+                start / 60,
+                start % 60,
+                end / 60,
+                end % 60
+            );
+            let window: Window = text.parse().unwrap();
+            assert_eq!(window.to_string().parse(), Ok(window.clone()), "{text}");
+
+            let is_open = |at: Timestamp| {
+                let clock = zone.to_datetime(at);
+                let minute = i32::from(clock.hour()) * 60 + i32::from(clock.minute());
+                let listed = |day: jiff::civil::Weekday| {
+                    [first, second].contains(&(day.to_monday_zero_offset() as usize))
+                };
+                match start < end {
+                    true => listed(clock.weekday()) && (start..end).contains(&minute),
+                    false => {
+                        (listed(clock.weekday()) && minute >= start)
+                            || (listed(clock.weekday().previous()) && minute < end)
+                    }
+                }
+            };
+            let year: Timestamp = "2026-01-01T00:00:00Z".parse().unwrap();
+            let transition = zone.following(year).nth(random.usize(..2));
+            let transition = transition.filter(|at| at.timestamp().as_second() % 900 == 0);
+            let now = transition.map_or(year, |at| at.timestamp()) + quarter * random.i32(-300..30);
+            let expected = (0..)
+                .map(|step| now + quarter * step)
+                .find(|at| is_open(*at));
+            assert_eq!(window.next_open(now), expected, "{text} from {now}");
+        }
+    }
+
+    #[test]
+    fn no_text_and_no_instant_causes_a_panic() {
+        let pieces = [
+            "Mon", "sun", "-", "–", ",", ";", " ", "9", "24", ":", "00", "é", "UTC", "\0",
+        ];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let text: String = (0..random.usize(..9))
+                .filter_map(|_| random.choice(pieces))
+                .collect();
+            if let Ok(window) = text.parse::<Window>() {
+                assert!(window.next_open(Timestamp::MIN).is_some(), "{text}");
+                assert!(
+                    window
+                        .next_open(Timestamp::MAX)
+                        .is_none_or(|at| at == Timestamp::MAX)
+                );
+            }
+        }
+    }
+}

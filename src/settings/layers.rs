@@ -23,8 +23,7 @@ pub(super) const CONFIG_VARIABLE: &str = "REROLL_CONFIG";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Reloader's variables that are not named after a flag. One that is so named overrides them.
-const OLDER_VARIABLES: [(&str, &str); 3] = [
-    ("namespaces", "KUBERNETES_NAMESPACE"),
+const OLDER_VARIABLES: [(&str, &str); 2] = [
     ("pod_namespace", "RELOADER_NAMESPACE"),
     ("alert_proxy", "ALERT_WEBHOOK_PROXY"),
 ];
@@ -127,6 +126,14 @@ pub(super) fn from_file(path: &Path) -> Result<Vec<Layer>, SettingsError> {
         }
     };
     entries.iter().map(layer).collect()
+}
+
+/// `KUBERNETES_NAMESPACE` counts only where no namespaces are listed.
+pub(super) fn fallback_namespace(environment: &Environment) -> Option<Layer> {
+    let name = "KUBERNETES_NAMESPACE";
+    let spec = SPECS.iter().find(|spec| spec.field == "namespaces")?;
+    let value = json!(environment.get(name)?);
+    Some(Layer::new(format!("the variable {name}"), spec, value))
 }
 
 /// Reloader's variables, then ours. An empty variable is not set.

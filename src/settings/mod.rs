@@ -9,6 +9,8 @@ mod layers;
 mod scalars;
 mod selector;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 
@@ -67,6 +69,9 @@ pub fn load(matches: &ArgMatches, environment: &Environment) -> Result<Loaded, S
     stack.extend(layers::from_environment(environment));
     stack.extend(flags::layers(matches));
     let mut settings = layers::resolve(stack)?;
+    if settings.namespaces.is_empty() {
+        settings.namespaces = layers::resolve(layers::fallback_namespace(environment))?.namespaces;
+    }
 
     let mut warnings = layers::unknown_variables(environment);
     warnings.extend(flags::warnings(matches));

@@ -15,15 +15,18 @@ pub struct DurationError;
 
 /// Reads Go's duration syntax, in any case and with spaces. Refuses empty and negative ones.
 pub fn parse_duration(text: &str) -> Result<Duration, DurationError> {
-    let mut total = None;
-    for part in text.to_lowercase().split_whitespace() {
-        let parsed: kube::core::Duration = part.parse().map_err(|_| DurationError)?;
-        if parsed.is_negative() || !part.contains(|c: char| c.is_ascii_digit()) {
-            return Err(DurationError);
-        }
-        total = Some(Duration::from(parsed).saturating_add(total.unwrap_or_default()));
+    let text = text.to_lowercase();
+    let words: Vec<&str> = text.split_whitespace().collect();
+    let digit = |c: char| c.is_ascii_digit();
+    // Dropping the space from `1 30s` would make it 130 seconds.
+    let joins_numbers =
+        |pair: &[&str]| matches!(pair, [a, b] if a.ends_with(digit) && b.starts_with(digit));
+    let parsed: kube::core::Duration = words.concat().parse().map_err(|_| DurationError)?;
+    let well_formed = text.contains(digit) && !words.windows(2).any(joins_numbers);
+    if !well_formed || parsed.is_negative() || Duration::from(parsed) > LONGEST {
+        return Err(DurationError);
     }
-    total.filter(|total| *total <= LONGEST).ok_or(DurationError)
+    Ok(parsed.into())
 }
 
 /// Writes what [`parse_duration`] reads: `1h30m`, `250ms`, `0s`.
