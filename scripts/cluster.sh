@@ -168,7 +168,7 @@ await_apiserver() {
 
 start_controller_manager() {
   start kube-controller-manager "$BIN/kube-controller-manager" \
-    --kubeconfig "$STATE/controller-manager.kubeconfig" --controllers "$CONTROLLERS" \
+    --kubeconfig "$STATE/unaudited.kubeconfig" --controllers "$CONTROLLERS" \
     --leader-elect=false --secure-port 0 --kube-api-qps 1000 --kube-api-burst 1000
   await kube-controller-manager grep -Eq 'Starting|Started' "$DIR/kube-controller-manager.log" ||
     give_up_on kube-controller-manager "did not start"
@@ -177,7 +177,7 @@ start_controller_manager() {
 write_credentials() {
   local user
   "$BIN/openssl" ecparam -name prime256v1 -genkey -noout -out "$STATE/signing.key"
-  for user in admin controller-manager; do
+  for user in admin unaudited; do
     echo "$("$BIN/openssl" rand -hex 16),$user,$user,system:masters"
   done >"$STATE/tokens.csv"
 }
@@ -211,7 +211,7 @@ apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
 rules:
-  - {level: None, users: ["system:apiserver", controller-manager]}
+  - {level: None, users: ["system:apiserver", unaudited]}
   - {level: Metadata}
 END
 }
@@ -238,7 +238,7 @@ up() {
   on_free_port etcd start_etcd
   on_free_port kube-apiserver start_apiserver
   (umask 077 && kubeconfig_of admin >"$DIR/kubeconfig")
-  kubeconfig_of controller-manager >"$STATE/controller-manager.kubeconfig"
+  kubeconfig_of unaudited >"$STATE/unaudited.kubeconfig"
   await_apiserver
   [[ $CONTROLLERS == none ]] || start_controller_manager
   trap - EXIT

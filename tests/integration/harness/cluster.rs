@@ -1,0 +1,171 @@
+//! A control plane, started by `scripts/cluster.sh`.
+
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, LazyLock};
+
+use serde_json::{Value, json};
+
+use super::{Client, Kind, Run, eventually};
+
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/cluster.sh");
+
+/// The script holds the cluster for as long as this command reads its input. The kernel closes
+/// that pipe when the test process ends, however it ends, and the script then cleans up.
+const HOLD: &str = r#"echo "up $CLUSTER_DIR"; echo "${PATH%%:*}"; exec cat >/dev/null"#;
+
+#[derive(Clone)]
+pub struct Cluster(Arc<Running>);
+
+struct Running {
+    script: Child,
+    dir: PathBuf,
+    bin: PathBuf,
+    api: Client,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // Waiting closes the script's input first.
+        self.script.wait().ok();
+    }
+}
+
+impl Cluster {
+    /// The cluster of all tests that keep to their own namespaces.
+    pub fn shared() -> Self {
+        static SHARED: LazyLock<Result<Cluster, String>> = LazyLock::new(Cluster::start);
+        SHARED.clone().unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// A cluster of the test's own, to restart or to watch whole. It costs seconds of CPU.
+    pub fn private() -> Self {
+        Self::start().unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    fn start() -> Result<Self, String> {
+        let (output, input) = std::io::pipe().unwrap();
+        let script = Command::new("bash")
+            .args([SCRIPT, "run", "sh", "-c", HOLD])
+            .stdin(Stdio::piped())
+            .stdout(input.try_clone().unwrap())
+            .stderr(input)
+            // A signal to the tests' process group must leave the script alive to clean up.
+            .process_group(0)
+            .spawn();
+        let mut script = script.map_err(|error| format!("cannot run {SCRIPT}: {error}"))?;
+        let mut lines = BufReader::new(output).lines().map_while(Result::ok);
+        let mut said = String::new();
+        while let Some(line) = lines.next() {
+            if let Some(dir) = line.strip_prefix("up ").map(PathBuf::from) {
+                return Ok(Self(Arc::new(Running {
+                    script,
+                    bin: lines.next().unwrap().into(),
+                    // The tests' polling would swamp the audit log.
+                    api: Client::new(&dir.join("cluster-state/unaudited.kubeconfig")),
+                    dir,
+                })));
+            }
+            said += &(line + "\n");
+        }
+        script.wait().ok();
+        Err(format!("the test cluster did not start:\n{said}"))
+    }
+
+    /// An administrator's client, which the audit log leaves out.
+    pub fn api(&self) -> &Client {
+        &self.0.api
+    }
+
+    /// The folder of `scripts/cluster.sh up`.
+    pub fn dir(&self) -> &Path {
+        &self.0.dir
+    }
+
+    /// An administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.dir().join("kubeconfig")
+    }
+
+    /// The API server's URL.
+    pub fn server(&self) -> String {
+        self.connection()["server"].as_str().unwrap().to_owned()
+    }
+
+    /// The `cluster` entry of a kubeconfig.
+    pub fn connection(&self) -> Value {
+        let text = std::fs::read_to_string(self.kubeconfig()).unwrap();
+        serde_saphyr::from_str::<Value>(&text).unwrap()["clusters"][0]["cluster"].take()
+    }
+
+    /// The 34 of Kubernetes 1.34.
+    pub fn minor_version(&self) -> u32 {
+        let version = self.api().get("/version").ok();
+        let version = version["gitVersion"].as_str().unwrap();
+        version.split('.').nth(1).unwrap().parse().unwrap()
+    }
+
+    /// Kills the API server and returns once it is back. Not for the shared cluster.
+    pub fn restart_apiserver(&self) {
+        let mut script = Command::new("bash");
+        script.args([SCRIPT, "restart-apiserver"]).arg(self.dir());
+        script.run().ok();
+    }
+
+    pub fn kubectl(&self) -> Command {
+        self.tool("kubectl")
+    }
+
+    pub fn helm(&self) -> Command {
+        self.tool("helm")
+    }
+
+    /// A program that sees this cluster, and nothing of the user's own set-up.
+    fn tool(&self, name: &str) -> Command {
+        let mut command = Command::new(self.0.bin.join(name));
+        command
+            .env_clear()
+            .env("PATH", &self.0.bin)
+            .env("HOME", self.dir())
+            .env("KUBECONFIG", self.kubeconfig());
+        command
+    }
+
+    /// Serves `kind` as a custom resource that keeps any field, with a status subresource.
+    /// Does nothing if it is there already.
+    #[track_caller]
+    pub fn install_crd(&self, kind: Kind) {
+        let (group, version) = kind.api_version.split_once('/').unwrap();
+        let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        let crd = json!({
+            "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+            "spec": {
+                "group": group, "scope": "Namespaced",
+                "names": {"kind": kind.name, "plural": kind.plural},
+                "versions": [{
+                    "name": version, "served": true, "storage": true,
+                    "schema": {"openAPIV3Schema": anything}, "subresources": {"status": {}},
+                }],
+            },
+        });
+        self.api().apply(&crd_path(kind), "test", &crd).ok();
+        eventually("the custom resource to be served", || {
+            self.api().get(&kind.collection("default")).is_ok()
+        });
+    }
+
+    #[track_caller]
+    pub fn remove_crd(&self, kind: Kind) {
+        self.api().delete(&crd_path(kind)).ok();
+        eventually("the custom resource to go", || {
+            self.api().get(&crd_path(kind)).status == 404
+        });
+    }
+}
+
+fn crd_path(kind: Kind) -> String {
+    let (plural, group) = (kind.plural, kind.group());
+    format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{plural}.{group}")
+}

@@ -1,0 +1,117 @@
+//! The test plays the kubelet: it writes the status of pods, and the real controllers do the rest.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::{DAEMON_SET, DEPLOYMENT, JOB, Object, POD, STATEFUL_SET};
+
+impl Object {
+    /// The pods of a workload from the fixtures, sorted by name.
+    #[track_caller]
+    pub fn pods(&self) -> Vec<Value> {
+        let label = if self.kind == JOB { "job-name" } else { "app" };
+        let pods = POD.collection(self.ns.name());
+        let path = format!("{pods}?labelSelector={label}%3D{}", self.name);
+        let mut pods = self.ns.api().list(&path);
+        pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+        pods
+    }
+
+    /// Makes pods ready as they appear, until the rollout of the present template is complete.
+    #[track_caller]
+    pub fn roll_out(&self) {
+        self.roll_out_as_of(SignedDuration::ZERO);
+    }
+
+    /// As [`Self::roll_out`], with containers that say they started an hour ago.
+    #[track_caller]
+    pub fn roll_out_long_ago(&self) {
+        self.roll_out_as_of(SignedDuration::from_hours(1));
+    }
+
+    /// Makes the pods that exist now ready.
+    #[track_caller]
+    pub fn start_pods(&self) {
+        self.set_phase_of_pods("Running", SignedDuration::ZERO);
+    }
+
+    /// Ends a Job's pods with success, until the Job is complete.
+    #[track_caller]
+    pub fn complete(&self) {
+        self.end_job("Succeeded", "Complete");
+    }
+
+    /// Fails a Job's pods until the Job has failed. Give it `backoffLimit: 0`.
+    #[track_caller]
+    pub fn fail(&self) {
+        self.end_job("Failed", "Failed");
+    }
+
+    #[track_caller]
+    fn roll_out_as_of(&self, age: SignedDuration) {
+        assert!([DEPLOYMENT, STATEFUL_SET, DAEMON_SET].contains(&self.kind));
+        self.await_some("the end of the rollout", || {
+            self.set_phase_of_pods("Running", age);
+            is_rolled_out(&self.get()).then_some(())
+        });
+    }
+
+    #[track_caller]
+    fn end_job(&self, phase: &str, condition: &str) {
+        self.await_some("the end", || {
+            self.set_phase_of_pods(phase, SignedDuration::ZERO);
+            let job = self.get();
+            let mut conditions = job["status"]["conditions"].as_array()?.iter();
+            conditions.any(|it| it["type"] == condition).then_some(())
+        });
+    }
+
+    fn set_phase_of_pods(&self, phase: &str, age: SignedDuration) {
+        for pod in self.pods() {
+            let present = pod["status"]["phase"].as_str().unwrap_or_default();
+            if [phase, "Succeeded", "Failed"].contains(&present) {
+                continue;
+            }
+            let name = pod["metadata"]["name"].as_str().unwrap();
+            let path = format!("{}/status", self.ns.object(POD, name).path());
+            let status = pod_status(&pod, phase, Timestamp::now() - age);
+            // The pod may have been deleted or replaced since the list; the next round sees that.
+            let patch = json!({"metadata": {"uid": pod["metadata"]["uid"]}, "status": status});
+            self.ns.api().patch(&path, &patch);
+        }
+    }
+}
+
+fn pod_status(pod: &Value, phase: &str, since: Timestamp) -> Value {
+    let since = since.strftime("%FT%TZ").to_string();
+    let ready = phase == "Running";
+    let state = match phase {
+        "Running" => json!({"running": {"startedAt": since}}),
+        _ => json!({"terminated": {"exitCode": u8::from(phase == "Failed"), "finishedAt": since}}),
+    };
+    let containers = pod["spec"]["containers"].as_array().unwrap().iter();
+    let containers = containers.map(|container| {
+        json!({
+            "name": container["name"], "image": container["image"], "imageID": "",
+            "ready": ready, "restartCount": 0, "state": state,
+        })
+    });
+    let status = if ready { "True" } else { "False" };
+    json!({
+        "phase": phase, "startTime": since,
+        "conditions": [{"type": "Ready", "status": status, "lastTransitionTime": since}],
+        "containerStatuses": containers.collect::<Vec<_>>(),
+    })
+}
+
+fn is_rolled_out(workload: &Value) -> bool {
+    let (spec, status) = (&workload["spec"], &workload["status"]);
+    let number = |value: &Value| value.as_u64().unwrap_or(0);
+    let wanted = number(&spec["replicas"]);
+    let partition = number(&spec["updateStrategy"]["rollingUpdate"]["partition"]);
+    let updates_itself = spec["updateStrategy"]["type"] != "OnDelete";
+    status["observedGeneration"] == workload["metadata"]["generation"]
+        && number(&status["replicas"]) == wanted
+        && number(&status["availableReplicas"]) == wanted
+        && (!updates_itself || number(&status["updatedReplicas"]) + partition >= wanted)
+}

@@ -1,0 +1,163 @@
+//! How a controller is installed and started.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::namespace::unique;
+use super::rights::Rights;
+use super::{Controller, Kind, Namespace, SERVICE_ACCOUNT, manifest, reroll_command};
+
+/// One installation. Clone it to start several replicas that share its namespace and key.
+///
+/// Unlike a user's, it watches the test's namespace only and has no debounce. Both are set in
+/// the environment, so that a flag overrides them.
+#[derive(Clone)]
+pub struct Launch {
+    pub(super) home: Namespace,
+    /// Empty for the whole cluster.
+    scope: Vec<Namespace>,
+    pub(super) rights: Rights,
+    args: Vec<String>,
+    env: BTreeMap<String, String>,
+    connection: Value,
+}
+
+impl Launch {
+    #[track_caller]
+    pub(super) fn new(ns: &Namespace) -> Self {
+        let home = Namespace::on(ns.cluster());
+        Rights::at_home().grant(&home, Some(&home));
+        Self {
+            home: home.clone(),
+            scope: vec![ns.clone()],
+            rights: Rights::among_users(),
+            args: Vec::new(),
+            env: BTreeMap::new(),
+            connection: ns.cluster().connection(),
+        }
+        .env("POD_NAMESPACE", home.name())
+        .env("REROLL_NAMESPACES", ns.name())
+        .env("REROLL_METRICS_ADDR", "127.0.0.1:0")
+        .env("REROLL_DEBOUNCE", "0s")
+    }
+
+    /// The controller's own namespace.
+    pub fn home(&self) -> &Namespace {
+        &self.home
+    }
+
+    pub fn arg(mut self, arg: impl Into<String>) -> Self {
+        self.args.push(arg.into());
+        self
+    }
+
+    pub fn args(self, args: &[&str]) -> Self {
+        args.iter().fold(self, |launch, arg| launch.arg(*arg))
+    }
+
+    /// Sets a variable, or with `None` removes it.
+    pub fn env<'a>(mut self, name: &str, value: impl Into<Option<&'a str>>) -> Self {
+        match value.into() {
+            Some(value) => self.env.insert(name.to_owned(), value.to_owned()),
+            None => self.env.remove(name),
+        };
+        self
+    }
+
+    /// Passes `yaml` as the config file.
+    pub fn config(self, yaml: &str) -> Self {
+        let path = self.file(&format!("config-{}.yaml", unique()));
+        std::fs::write(&path, yaml).unwrap();
+        self.arg(format!("--config={}", path.display()))
+    }
+
+    pub fn also_watching(mut self, ns: &Namespace) -> Self {
+        self.scope.push(ns.clone());
+        let names: Vec<_> = self.scope.iter().map(Namespace::name).collect();
+        let names = names.join(",");
+        self.env("REROLL_NAMESPACES", names.as_str())
+    }
+
+    /// On the shared cluster this needs a namespace selector, or it acts on other tests' workloads.
+    pub fn cluster_wide(mut self) -> Self {
+        self.scope.clear();
+        self.env("REROLL_NAMESPACES", None)
+    }
+
+    /// Withholds rights: `without("list watch", "secrets")`.
+    pub fn without(mut self, verbs: &str, resource: &str) -> Self {
+        self.rights.remove(verbs, resource);
+        self
+    }
+
+    /// Adds the rights that a custom workload needs.
+    pub fn with_rights_on(mut self, kind: Kind) -> Self {
+        self.rights.add_workload(kind);
+        self
+    }
+
+    /// Connects through a proxy: `connection` is the `cluster` entry of a kubeconfig.
+    pub fn through(mut self, connection: Value) -> Self {
+        self.connection = connection;
+        self
+    }
+
+    /// Starts the controller and waits until it is ready.
+    #[track_caller]
+    pub fn start(self) -> Controller {
+        let controller = self.spawn();
+        controller.await_ready();
+        controller
+    }
+
+    /// Starts the controller under a service account of its own, without waiting.
+    #[track_caller]
+    pub fn spawn(self) -> Controller {
+        self.grant(&self.rights);
+        let name = format!("reroll-{}", unique());
+        let account = self.home.create(manifest(SERVICE_ACCOUNT, &name));
+        let path = format!("{}/token", account.path());
+        let token = self.home.api().post(&path, &json!({"spec": {}})).ok();
+        let context = json!({"cluster": "test", "user": name, "namespace": self.home.name()});
+        let kubeconfig = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "test",
+            "contexts": [{"name": "test", "context": context}],
+            "clusters": [{"name": "test", "cluster": self.connection}],
+            "users": [{"name": name, "user": {"token": token["status"]["token"]}}],
+        });
+        std::fs::write(self.kubeconfig(&name), kubeconfig.to_string()).unwrap();
+        Controller::spawn(self, name)
+    }
+
+    #[track_caller]
+    pub(super) fn grant(&self, rights: &Rights) {
+        if self.scope.is_empty() {
+            rights.grant(&self.home, None);
+        }
+        for ns in &self.scope {
+            rights.grant(&self.home, Some(ns));
+        }
+    }
+
+    pub(super) fn command(&self, name: &str) -> Command {
+        let mut command = reroll_command();
+        command
+            .env("KUBECONFIG", self.kubeconfig(name))
+            .env("POD_NAME", name)
+            .envs(&self.env)
+            .args(&self.args);
+        command
+    }
+
+    pub(super) fn kubeconfig(&self, name: &str) -> PathBuf {
+        self.file(&format!("{name}.kubeconfig"))
+    }
+
+    /// A path that goes away with the cluster.
+    pub(super) fn file(&self, name: &str) -> PathBuf {
+        self.home.cluster().dir().join(name)
+    }
+}

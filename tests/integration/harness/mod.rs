@@ -1,0 +1,56 @@
+//! Runs reroll as a child process against real etcd, kube-apiserver and kube-controller-manager.
+//!
+//! Tests are plain blocking functions. Every call panics, naming the test's line, when it fails.
+//!
+//! ```ignore
+//! let ns = Namespace::new();
+//! let config = ns.create(config_map("app").data("mode", "a"));
+//! let web = ns.create(deployment("web").auto().env_from(&config));
+//! let other = ns.create(deployment("other").auto());
+//! let _reroll = ns.reroll().start();
+//! web.await_adoption();
+//!
+//! config.set("mode", "b");
+//!
+//! web.assert_restarts(1);
+//! other.assert_restarts(0);
+//! ```
+//!
+//! Kubernetes' own controllers write the status of the built-in workloads. There is no node, so
+//! a rollout stays in flight until the test plays the kubelet with [`Object::roll_out`].
+
+// Each topic uses its own part of the harness.
+#![allow(dead_code)]
+
+mod audit;
+mod client;
+mod cluster;
+mod controller;
+mod fixtures;
+mod history;
+mod kind;
+mod kubelet;
+mod launch;
+mod namespace;
+mod object;
+mod program;
+mod rights;
+mod wait;
+mod workload;
+
+#[allow(unused_imports)]
+pub use {
+    audit::Request,
+    client::{Client, Reply, runtime},
+    cluster::Cluster,
+    controller::Controller,
+    fixtures::*,
+    kind::*,
+    launch::Launch,
+    namespace::Namespace,
+    object::{Event, Object},
+    program::{Output, Run, reroll_command},
+    serde_json::{Value, json},
+    wait::{eventually, eventually_some},
+    workload::{MARKER, RECORD},
+};
