@@ -2,6 +2,8 @@
 
 pub mod api;
 pub mod cli;
+pub mod controller;
 pub mod pace;
+pub mod report;
 pub mod settings;
 pub mod text;

@@ -20,7 +20,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(escaped)
 }
 
-fn is_disruptive(character: char) -> bool {
+pub fn is_disruptive(character: char) -> bool {
     // Line and paragraph separators, the bidirectional overrides and isolates, and the BOM.
     character.is_control()
         || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')

@@ -1,0 +1,252 @@
+//! Words an alert for its sink. The bodies have the shapes that Reloader's receivers expect.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::Alert;
+use crate::report::Subject;
+use crate::report::courier::Message;
+use crate::settings::AlertSink;
+use crate::text;
+
+/// Google Chat, the strictest sink, refuses a text of over 4,096 characters.
+const DETAIL_LIMIT: usize = 1024;
+
+#[derive(Clone)]
+pub(super) struct Style {
+    pub sink: AlertSink,
+    /// JSON in place of plain text, for the raw sink.
+    pub structured: bool,
+    /// The operator's own text. It alone is not escaped, so that it can mention a team.
+    pub additional: String,
+}
+
+impl Style {
+    pub fn sink_name(&self) -> &'static str {
+        match self.sink {
+            AlertSink::Raw => "raw",
+            AlertSink::Slack => "slack",
+            AlertSink::Teams => "teams",
+            AlertSink::Gchat => "gchat",
+        }
+    }
+
+    pub fn message(&self, alert: &Alert, now: Timestamp) -> Message {
+        match self.sink {
+            AlertSink::Slack => Message::json(&json!({"attachments": [{
+                "color": color(alert),
+                "author_name": "reroll",
+                "text": self.text(alert),
+            }]})),
+            AlertSink::Teams | AlertSink::Gchat => {
+                Message::json(&json!({"text": self.text(alert)}))
+            }
+            AlertSink::Raw if self.structured => Message::json(&self.fields(alert, now)),
+            AlertSink::Raw => Message {
+                content_type: "text/plain; charset=utf-8",
+                body: self.text(alert).into(),
+            },
+        }
+    }
+
+    fn text(&self, alert: &Alert) -> String {
+        let workload =
+            |subject: &Subject| self.object(&subject.name, &subject.kind, &subject.namespace);
+        let (sentence, detail) = match alert {
+            Alert::Reloaded { subject, source } => {
+                let kind = source.kind.to_uppercase();
+                let source = self.object(&source.name, &kind, &source.namespace);
+                let workload = workload(subject);
+                (
+                    format!("{source} changed, so reroll reloaded {workload}"),
+                    "",
+                )
+            }
+            Alert::Outcome {
+                subject,
+                succeeded,
+                detail,
+            } => {
+                let verb = if *succeeded { "succeeded" } else { "failed" };
+                let workload = workload(subject);
+                (format!("The rollout of {workload} {verb}"), detail.as_str())
+            }
+            Alert::Stale { subject, detail } => {
+                let workload = workload(subject);
+                (format!("{workload} needs a restart"), detail.as_str())
+            }
+        };
+        let mut text = match self.additional.as_str() {
+            "" => sentence,
+            additional => format!("{additional} : {sentence}"),
+        };
+        if !detail.is_empty() {
+            text.push_str(": ");
+            text.push_str(&self.escape(&text::truncate(detail, DETAIL_LIMIT)));
+        }
+        text
+    }
+
+    fn object(&self, name: &str, kind: &str, namespace: &str) -> String {
+        let star = if self.sink == AlertSink::Raw { "" } else { "*" };
+        let [name, kind, namespace] =
+            [name, kind, namespace].map(|word| format!("{star}{}{star}", self.escape(word)));
+        format!("{name} ({kind}) in namespace {namespace}")
+    }
+
+    /// Keeps text from the cluster from becoming a mention, a disguised link or markup.
+    fn escape(&self, words: &str) -> String {
+        use AlertSink::{Gchat, Slack, Teams};
+        let mut escaped = String::with_capacity(words.len());
+        for character in text::printable(words).chars() {
+            match (self.sink, character) {
+                (Slack | Teams, '&') => escaped.push_str("&amp;"),
+                (Slack | Teams, '<') => escaped.push_str("&lt;"),
+                (Slack | Teams, '>') => escaped.push_str("&gt;"),
+                (Teams, '\\' | '*' | '_' | '~' | '`' | '[' | ']') => {
+                    escaped.extend(['\\', character]);
+                }
+                // Google Chat's text has no escapes, so look-alikes stand in.
+                (Gchat, '<') => escaped.push('‹'),
+                (Gchat, '>') => escaped.push('›'),
+                _ => escaped.push(character),
+            }
+        }
+        escaped
+    }
+
+    fn fields(&self, alert: &Alert, now: Timestamp) -> Value {
+        let detailed = |detail| json!({"detail": text::truncate(detail, DETAIL_LIMIT)});
+        let (event, subject, mut fields) = match alert {
+            Alert::Reloaded { subject, source } => {
+                let fields = json!({
+                    "resourceKind": source.kind,
+                    "resourceName": source.name,
+                    "resourceNamespace": source.namespace,
+                });
+                ("reload", subject, fields)
+            }
+            Alert::Outcome {
+                subject,
+                succeeded: true,
+                detail,
+            } => ("rollout-succeeded", subject, detailed(detail)),
+            Alert::Outcome {
+                subject, detail, ..
+            } => ("rollout-failed", subject, detailed(detail)),
+            Alert::Stale { subject, detail } => ("stale", subject, detailed(detail)),
+        };
+        fields["event"] = json!(event);
+        fields["workloadKind"] = json!(subject.kind);
+        fields["workloadName"] = json!(subject.name);
+        fields["workloadNamespace"] = json!(subject.namespace);
+        fields["timestamp"] = json!(format!("{now:.0}"));
+        if !self.additional.is_empty() {
+            fields["additional"] = json!(self.additional);
+        }
+        fields
+    }
+}
+
+fn color(alert: &Alert) -> &'static str {
+    match alert {
+        Alert::Outcome {
+            succeeded: false, ..
+        } => "danger",
+        Alert::Stale { .. } => "warning",
+        Alert::Reloaded { .. } | Alert::Outcome { .. } => "good",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::Changed;
+
+    fn style(sink: AlertSink) -> Style {
+        Style {
+            sink,
+            structured: false,
+            additional: String::new(),
+        }
+    }
+
+    fn reloaded() -> Alert {
+        let source = Changed {
+            kind: "ConfigMap",
+            namespace: "shop".into(),
+            name: "app".into(),
+        };
+        let subject = Subject::deployment("web");
+        Alert::Reloaded { subject, source }
+    }
+
+    fn failed(detail: &str) -> Alert {
+        Alert::Outcome {
+            subject: Subject::deployment("web"),
+            succeeded: false,
+            detail: detail.into(),
+        }
+    }
+
+    fn body(style: &Style, alert: &Alert) -> Value {
+        let now = "2026-03-01T10:00:00.5Z".parse().unwrap();
+        serde_json::from_slice(&style.message(alert, now).body).unwrap()
+    }
+
+    #[test]
+    fn the_operators_text_comes_first_and_may_mention_people() {
+        let mut slack = style(AlertSink::Slack);
+        slack.additional = "<!here> prod".into();
+        assert_eq!(
+            body(&slack, &reloaded())["attachments"][0]["text"],
+            "<!here> prod : *app* (*CONFIGMAP*) in namespace *shop* changed, \
+             so reroll reloaded *web* (*Deployment*) in namespace *shop*"
+        );
+    }
+
+    #[test]
+    fn text_from_the_cluster_stays_text() {
+        let alert = failed("<!channel> <users/all> [a](b) & \"c\"");
+        for (sink, escaped) in [
+            (
+                AlertSink::Slack,
+                r#"&lt;!channel&gt; &lt;users/all&gt; [a](b) &amp; "c""#,
+            ),
+            (
+                AlertSink::Teams,
+                r#"&lt;!channel&gt; &lt;users/all&gt; \[a\](b) &amp; "c""#,
+            ),
+            (AlertSink::Gchat, r#"‹!channel› ‹users/all› [a](b) & "c""#),
+            (AlertSink::Raw, r#"<!channel> <users/all> [a](b) & "c""#),
+        ] {
+            let text = style(sink).text(&alert);
+            assert!(text.ends_with(&format!("failed: {escaped}")), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_detail_is_cut_and_stays_on_one_line() {
+        let text = style(AlertSink::Raw).text(&failed(&"é\n".repeat(9000)));
+        assert!(text.len() < 4096 && !text.contains('\n'), "{text}");
+    }
+
+    #[test]
+    fn a_failure_is_red_in_slack() {
+        let body = body(&style(AlertSink::Slack), &failed("timed out"));
+        assert_eq!(body["attachments"][0]["color"], "danger");
+    }
+
+    #[test]
+    fn structured_alerts_have_reloaders_fields() {
+        let mut raw = style(AlertSink::Raw);
+        raw.structured = true;
+        let expected = json!({
+            "event": "reload", "timestamp": "2026-03-01T10:00:00Z",
+            "workloadKind": "Deployment", "workloadName": "web", "workloadNamespace": "shop",
+            "resourceKind": "ConfigMap", "resourceName": "app", "resourceNamespace": "shop",
+        });
+        assert_eq!(body(&raw, &reloaded()), expected);
+        assert_eq!(body(&raw, &failed("why"))["event"], "rollout-failed");
+    }
+}

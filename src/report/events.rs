@@ -1,0 +1,189 @@
+//! Kubernetes Events on workloads.
+//!
+//! Each Event is one create. kube's `Recorder` would merge repeats into a series that keeps the
+//! first note, and so would name the wrong source for every later restart.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{ExponentialBuilder, Retryable};
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
+
+use super::Subject;
+use super::outbox::Outbox;
+use crate::api::{self, Api, ApiError};
+use crate::text;
+
+const CAPACITY: usize = 4096;
+const CONCURRENCY: usize = 4;
+const LONGEST_YIELD: Duration = Duration::from_secs(5);
+/// About a minute in all, which outlasts a restart of the API server.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(500))
+    .with_max_times(7);
+
+// The API server's limits, in bytes.
+const NAME_LIMIT: usize = 253;
+const NOTE_LIMIT: usize = 1024;
+const INSTANCE_LIMIT: usize = 128;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    pub subject: Subject,
+    pub reason: &'static str,
+    pub warning: bool,
+    pub note: String,
+}
+
+struct Queued {
+    event: Event,
+    happened: Timestamp,
+    yields_until: Instant,
+}
+
+#[derive(Clone)]
+pub struct Events {
+    outbox: Arc<Outbox<Queued>>,
+    yielding: watch::Sender<bool>,
+}
+
+impl Events {
+    /// `instance` tells this replica from the others.
+    pub fn start(api: Api, instance: String) -> Self {
+        let (yielding, is_yielding) = watch::channel(false);
+        let outbox = Outbox::start("events", CAPACITY, CONCURRENCY, move |queued: Queued| {
+            let (api, mut is_yielding) = (api.clone(), is_yielding.clone());
+            let manifest = manifest(&queued.event, queued.happened, &instance);
+            async move {
+                let our_turn = is_yielding.wait_for(|yielding| !yielding);
+                drop(timeout_at(queued.yields_until, our_turn).await);
+                create(&api, &queued.event, &manifest).await;
+            }
+        });
+        Self { outbox, yielding }
+    }
+
+    /// Queues an Event and returns at once.
+    pub fn publish(&self, mut event: Event) {
+        event.note = text::truncate(&text::printable(&event.note), NOTE_LIMIT).into_owned();
+        self.outbox.push(Queued {
+            event,
+            happened: Timestamp::now(),
+            yields_until: Instant::now() + LONGEST_YIELD,
+        });
+    }
+
+    /// While true, Events leave the API server to the restarts, each for five seconds at most.
+    pub fn yield_to_restarts(&self, yielding: bool) {
+        self.yielding
+            .send_if_modified(|current| std::mem::replace(current, yielding) != yielding);
+    }
+
+    /// Waits for the queued Events to be written, but no longer than `limit`.
+    pub async fn flush(&self, limit: Duration) {
+        self.yield_to_restarts(false);
+        self.outbox.flush(limit).await;
+    }
+}
+
+async fn create(api: &Api, event: &Event, manifest: &Value) {
+    let Subject {
+        namespace, name, ..
+    } = &event.subject;
+    let collection = format!(
+        "/apis/events.k8s.io/v1/namespaces/{}/events",
+        api::escape(namespace)
+    );
+    let created = (|| api.create::<IgnoredAny>(&collection, manifest))
+        .retry(BACKOFF)
+        .when(is_transient)
+        .await;
+    // A conflict means that an earlier attempt arrived and only its reply was lost.
+    if let Err(error) = created
+        && !error.is_conflict()
+    {
+        let reason = event.reason;
+        tracing::warn!(%namespace, %name, %reason, %error, "cannot write an Event");
+    }
+}
+
+fn is_transient(error: &ApiError) -> bool {
+    error.may_have_applied() || error.code() == Some(429)
+}
+
+fn manifest(event: &Event, happened: Timestamp, instance: &str) -> Value {
+    let subject = &event.subject;
+    json!({
+        "apiVersion": "events.k8s.io/v1",
+        "kind": "Event",
+        "metadata": {"name": unique_name(&subject.name, happened), "namespace": subject.namespace},
+        "eventTime": format!("{happened:.6}"),
+        "reportingController": "reroll",
+        "reportingInstance": text::truncate(instance, INSTANCE_LIMIT),
+        "action": "Reloading",
+        "reason": event.reason,
+        "type": if event.warning { "Warning" } else { "Normal" },
+        "note": event.note,
+        "regarding": {
+            "apiVersion": subject.api_version,
+            "kind": subject.kind,
+            "namespace": subject.namespace,
+            "name": subject.name,
+            "uid": subject.uid,
+        },
+    })
+}
+
+/// A DNS subdomain that starts with the workload's name and sorts by time.
+fn unique_name(workload: &str, happened: Timestamp) -> String {
+    let suffix = format!(".{:x}{:04x}", happened.as_microsecond(), fastrand::u16(..));
+    let room = NAME_LIMIT.saturating_sub(suffix.len());
+    let stem: String = workload.chars().take(room).collect();
+    format!("{}{suffix}", stem.trim_end_matches(['-', '.']))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_valid_wherever_a_long_name_is_cut() {
+        let label = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
+        let subdomain = regex_lite::Regex::new(&format!(r"^{label}(\.{label})*$")).unwrap();
+        for separator in ["-", ".", "--"] {
+            for position in 220..250 {
+                let workload = format!("{}{separator}{}", "a".repeat(position), "b".repeat(40));
+                let name = unique_name(&workload[..NAME_LIMIT], Timestamp::now());
+                assert!(
+                    name.len() <= NAME_LIMIT && subdomain.is_match(&name),
+                    "{name}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn the_time_has_the_six_decimals_that_the_server_demands() {
+        let event = Event {
+            subject: Subject::deployment("web"),
+            reason: "ReloadFail",
+            warning: true,
+            note: "refused".into(),
+        };
+        let manifest = manifest(&event, "2026-03-01T10:00:00Z".parse().unwrap(), "pod");
+        assert_eq!(manifest["eventTime"], "2026-03-01T10:00:00.000000Z");
+        assert_eq!(manifest["type"], "Warning");
+    }
+
+    #[test]
+    fn only_failures_that_may_pass_are_retried() {
+        let retried = |code| is_transient(&ApiError::from_status(code, b""));
+        assert!([429, 500, 503].into_iter().all(retried));
+        assert!(![403, 404, 409, 422].into_iter().any(retried));
+        assert!(is_transient(&ApiError::TimedOut));
+    }
+}
