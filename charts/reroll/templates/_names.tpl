@@ -1,0 +1,106 @@
+{{- /* Names, labels and the image. They follow Reloader's rules, so that selectors and policies carry over. */ -}}
+
+{{- define "reroll.name" -}}
+{{ .Values.nameOverride | default .Chart.Name | lower | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "reroll.fullname" -}}
+{{ .Values.fullnameOverride | default (printf "%s-%s" .Release.Name (include "reroll.name" .)) | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "reroll.namespace" -}}
+{{ .Values.namespace | default .Release.Namespace }}
+{{- end }}
+
+{{- define "reroll.serviceAccountName" -}}
+{{- $account := .Values.reloader.serviceAccount -}}
+{{ $account.name | default (ternary (include "reroll.fullname" .) "default" $account.create) }}
+{{- end }}
+
+{{- /* A scalar as it was typed. Helm reads every number as a float, which toString prints as 1e+06. */ -}}
+{{- define "reroll.text" -}}
+{{ kindIs "string" . | ternary . (toJson .) }}
+{{- end }}
+
+{{- /* (list ROOT MAP...) gives one map of strings, each rendered as a template. Later maps win. */ -}}
+{{- define "reroll.stringMap" -}}
+{{- $merged := dict }}
+{{- range $map := rest . }}
+  {{- range $key, $value := $map }}
+    {{- if not (kindIs "invalid" $value) }}
+      {{- $_ := set $merged (tpl $key (first $)) (tpl (include "reroll.text" $value) (first $)) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- toYaml $merged }}
+{{- end }}
+
+{{- define "reroll.selector" -}}
+{{ include "reroll.stringMap" (list . (dict "app" (include "reroll.fullname" .) "release" .Release.Name) .Values.reloader.matchLabels) }}
+{{- end }}
+
+{{- /* (list ROOT LABELS). The selector comes last, so that no label of the user's can break it. */ -}}
+{{- define "reroll.labels" -}}
+{{- $root := first . }}
+{{- $chart := printf "%s-%s" $root.Chart.Name $root.Chart.Version | replace "+" "_" | trunc 63 }}
+{{- $common := dict
+  "app.kubernetes.io/name" (include "reroll.name" $root)
+  "app.kubernetes.io/instance" $root.Release.Name
+  "app.kubernetes.io/managed-by" $root.Release.Service
+  "app.kubernetes.io/version" $root.Chart.AppVersion
+  "helm.sh/chart" $chart
+  "chart" $chart
+  "heritage" $root.Release.Service }}
+{{- include "reroll.stringMap" (list $root $common (last .) (include "reroll.selector" $root | fromYaml)) }}
+{{- end }}
+
+{{- /*
+An object's metadata, from a dict of:
+  root     the chart's context
+  from     values that may hold its labels, annotations and namespace
+  suffix   added to its name
+  name     in place of its name
+  cluster  true if it has no namespace
+The user's labels win here: Prometheus often finds its monitors by `release`.
+*/ -}}
+{{- define "reroll.metadata" -}}
+{{- $from := .from | default dict }}
+{{- $release := dict "meta.helm.sh/release-name" .root.Release.Name "meta.helm.sh/release-namespace" .root.Release.Namespace -}}
+metadata:
+  name: {{ .name | default (print (include "reroll.fullname" .root) (.suffix | default "")) | quote }}
+  {{- if not .cluster }}
+  namespace: {{ $from.namespace | default (include "reroll.namespace" .root) | quote }}
+  {{- end }}
+  labels:
+    {{- include "reroll.stringMap" (list .root (include "reroll.labels" (list .root dict) | fromYaml) $from.labels) | nindent 4 }}
+  annotations:
+    {{- include "reroll.stringMap" (list .root $release $from.annotations) | nindent 4 }}
+{{- end }}
+
+{{- define "reroll.image" -}}
+{{- $image := .Values.image }}
+{{- $path := $image.repository | default "" }}
+{{- $key := "image.repository" }}
+{{- with .Values.global.imageRegistry }}
+  {{- $key = "image.name" }}
+  {{- $path = $image.name | default $path }}
+  {{- if $path }}{{ $path = printf "%s/%s" (trimSuffix "/" .) $path }}{{ end }}
+{{- end }}
+{{- if not $path }}
+  {{- fail (printf "set %s to where you pushed reroll's image; docs/install.md says how to build it" $key) }}
+{{- end }}
+{{- if regexMatch "(^|/)stakater/reloader" (lower $path) }}
+  {{- fail (printf "%s names Reloader's image (%s); set it and image.tag to reroll's" $key $path) }}
+{{- end }}
+{{- if $image.digest }}
+  {{- printf "%s@%s" $path $image.digest }}
+{{- else }}
+  {{- printf "%s:%s" $path (include "reroll.text" ($image.tag | default .Chart.AppVersion)) }}
+{{- end }}
+{{- end }}
+
+{{- define "reroll.imagePullSecrets" -}}
+{{- range concat (.Values.global.imagePullSecrets | default list) (.Values.reloader.deployment.imagePullSecrets | default list) }}
+- name: {{ if kindIs "map" . }}{{ quote .name }}{{ else }}{{ quote . }}{{ end }}
+{{- end }}
+{{- end }}

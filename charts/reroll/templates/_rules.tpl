@@ -1,0 +1,126 @@
+{{- /* The controller's rights. docs/security.md explains each. */ -}}
+
+{{- /* The resource of a custom workload: as given, or by the rule that most CRDs follow. */ -}}
+{{- define "reroll.plural" -}}
+{{- $kind := lower .kind }}
+{{- if .plural }}{{ .plural }}
+{{- else if regexMatch "(s|x|z|ch|sh)$" $kind }}{{ $kind }}es
+{{- else if regexMatch "[^aeiou]y$" $kind }}{{ trimSuffix "y" $kind }}ies
+{{- else }}{{ $kind }}s
+{{- end }}
+{{- end }}
+
+{{- /* In the namespaces that it watches. */ -}}
+{{- define "reroll.workloadRules" -}}
+{{- $settings := include "reroll.settings" . | fromJson }}
+{{- $ignored := concat ($settings.resourcesToIgnore | default list) ($settings.ignoredWorkloadTypes | default list) }}
+{{- $writes := not (or $settings.dryRun .Values.reloader.webhookUrl (.Values.config).webhookUrl) }}
+{{- $read := list "get" "list" "watch" }}
+{{- $rules := list }}
+
+{{- range list "configmaps" "secrets" }}
+  {{- if not (has . $ignored) }}{{ $rules = append $rules (list "" . $read) }}{{ end }}
+{{- end }}
+{{- if $settings.enableCsiIntegration }}
+  {{- range list "secretproviderclasses" "secretproviderclasspodstatuses" }}
+    {{- $rules = append $rules (list "secrets-store.csi.x-k8s.io" . $read) }}
+  {{- end }}
+{{- end }}
+{{- if $settings.namespaceSelector }}
+  {{- $rules = append $rules (list "" "namespaces" (list "list" "watch")) }}
+{{- end }}
+
+{{- $kinds := list (list "apps" "deployments") (list "apps" "statefulsets") (list "apps" "daemonsets") (list "batch" "jobs") (list "batch" "cronjobs") }}
+{{- if $settings.isArgoRollouts }}{{ $kinds = append $kinds (list "argoproj.io" "rollouts") }}{{ end }}
+{{- if has (toString $settings.isOpenshift) (list "true" "auto") }}{{ $kinds = append $kinds (list "apps.openshift.io" "deploymentconfigs") }}{{ end }}
+{{- range $settings.customWorkloads }}{{ $kinds = append $kinds (list (.group | default "") (include "reroll.plural" .)) }}{{ end }}
+{{- range $kinds }}
+  {{- if not (has (last .) $ignored) }}{{ $rules = append $rules (append . (ternary (append $read "patch") $read $writes)) }}{{ end }}
+{{- end }}
+
+{{- /* A CronJob's runs are Jobs, so these stay when only Jobs are ignored. */}}
+{{- if and (has "jobs" $ignored) (not (has "cronjobs" $ignored)) }}
+  {{- $rules = append $rules (list "batch" "jobs" $read) }}
+{{- end }}
+{{- $rules = append $rules (list "" "pods" (list "list")) }}
+
+{{- if $writes }}
+  {{- if not (and (has "jobs" $ignored) (has "cronjobs" $ignored)) }}
+    {{- $rules = append $rules (list "batch" "jobs" (list "create" "delete")) }}
+  {{- end }}
+  {{- if not (has "cronjobs" $ignored) }}
+    {{- $rules = append $rules (list "batch" "cronjobs/finalizers" (list "update")) }}
+  {{- end }}
+  {{- if or .Values.reloader.rbac.evict (eq (toString $settings.reloadStrategy) "evict") }}
+    {{- $rules = append $rules (list "" "pods" (list "watch")) }}
+    {{- $rules = append $rules (list "" "pods/eviction" (list "create")) }}
+  {{- end }}
+  {{- $rules = append $rules (list "events.k8s.io" "events" (list "create")) }}
+{{- end }}
+
+{{- range $rules }}
+- apiGroups: [{{ index . 0 | quote }}]
+  resources: [{{ index . 1 | quote }}]
+  verbs: [{{ index . 2 | join ", " }}]
+{{- end }}
+{{- end }}
+
+{{- /* In its own namespace. RBAC cannot limit `create` to a name. */ -}}
+{{- define "reroll.ownRules" -}}
+{{- $settings := include "reroll.settings" . | fromJson }}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [reroll-key]
+  verbs: [get, list, watch]
+{{- if not $settings.dryRun }}
+- apiGroups: [""]
+  resources: [secrets, configmaps]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [reroll-settings]
+  verbs: [patch]
+{{- if not (has "jobs" ($settings.ignoredWorkloadTypes | default list)) }}
+{{- /* Jobs are saved as Secrets between deletion and recreation, under names not known here. */}}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, delete]
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "reroll.leaseRules" -}}
+{{- $settings := include "reroll.settings" . | fromJson }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ $settings.leaderElectionId | default "reroll-leader" | quote }}]
+  verbs: [get, update]
+{{- end }}
+
+{{- /* A Role and its binding, from a dict of root, suffix, rules and namespace. No namespace makes them cluster-wide. */ -}}
+{{- define "reroll.grant" -}}
+{{- $kind := empty .namespace | ternary "ClusterRole" "Role" }}
+{{- $from := dict "labels" .root.Values.reloader.rbac.labels "namespace" .namespace }}
+{{- $object := dict "root" .root "from" $from "cluster" (empty .namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+{{ include "reroll.metadata" (set $object "suffix" .suffix) }}
+rules:
+  {{- include .rules .root | trim | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+{{ include "reroll.metadata" (set $object "suffix" (print .suffix "-binding")) }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ print (include "reroll.fullname" .root) .suffix | quote }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "reroll.serviceAccountName" .root | quote }}
+    namespace: {{ include "reroll.namespace" .root | quote }}
+{{- end }}

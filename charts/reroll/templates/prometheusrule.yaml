@@ -1,0 +1,68 @@
+{{- if .Values.prometheusRule.enabled }}
+{{- $ours := printf "namespace=%q" (include "reroll.namespace" .) }}
+{{- $failed := printf "reroll_rollouts_total{%s, outcome=\"failed\"}" $ours }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+{{ include "reroll.metadata" (dict "root" . "from" .Values.prometheusRule) }}
+spec:
+  groups:
+    - name: reroll
+      rules:
+        - alert: RerollNoLeader
+          expr: |
+            absent(reroll_leader{ {{- $ours -}} } == 1)
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: No replica of reroll is acting.
+            description: Changes are not lost, but nothing restarts until one leads. Check the pods and their logs.
+        - alert: RerollWatchDown
+          expr: |
+            min by (namespace, resource) (reroll_watch_up{ {{- $ours -}} }) == 0
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: {{ "reroll cannot watch {{ $labels.resource }}." }}
+            description: The log says whether a right is missing or the API server cannot be reached.
+        - alert: RerollRolloutFailed
+          # A series is born at its first failure, which increase() alone would not see.
+          expr: |
+            sum by (namespace, kind) (
+              increase({{ $failed }}[15m]) > 0
+              or ({{ $failed }} > 0 unless {{ $failed }} offset 15m)
+            )
+          labels:
+            severity: warning
+          annotations:
+            summary: {{ "A {{ $labels.kind }} did not become ready after a change of its configuration." }}
+            description: Run `reroll status -A` to find it.
+        - alert: RerollRestartsBlocked
+          expr: |
+            max by (namespace, reason) (
+              reroll_stale_workloads{ {{- $ours }}, reason=~"refused|invalid-annotation|missing-source|after-unknown|after-cycle|halted|flapping"}
+            ) > 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: {{ "Restarts are blocked ({{ $labels.reason }}), and pods run on old configuration." }}
+            description: Run `reroll status -A` to see which workloads, and why.
+        - alert: RerollStaleTooLong
+          expr: |
+            max by (namespace) (reroll_oldest_stale_seconds{ {{- $ours -}} }) > {{ .Values.prometheusRule.staleAfterHours }} * 3600
+          labels:
+            severity: info
+          annotations:
+            summary: {{ "A restart has been waiting for {{ $value | humanizeDuration }}." }}
+            description: Run `reroll status -A` to find it, and `reroll release` to let it go.
+        - alert: RerollNotificationsFailing
+          expr: |
+            sum by (namespace, sink) (increase(reroll_notifications_total{ {{- $ours }}, result!="success"}[15m])) > 0
+          labels:
+            severity: info
+          annotations:
+            summary: {{ "reroll could not deliver to its {{ $labels.sink }} receiver." }}
+            description: Restarts are not affected. The log gives the receiver's answer.
+{{- end }}
