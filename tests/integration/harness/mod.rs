@@ -34,6 +34,7 @@ mod launch;
 mod namespace;
 mod object;
 mod program;
+mod receiver;
 mod rights;
 mod wait;
 mod workload;
@@ -47,9 +48,10 @@ pub use {
     fixtures::*,
     kind::*,
     launch::Launch,
-    namespace::Namespace,
+    namespace::{Namespace, config_and_user},
     object::{Event, Object},
     program::{Output, Run, reroll_command},
+    receiver::{Answer, Post, Receiver, URL_TOKEN},
     serde_json::{Value, json},
     wait::{eventually, eventually_some},
     workload::{MARKER, RECORD},

@@ -165,3 +165,12 @@ impl Namespace {
         history.expect("nothing of this kind is tracked: call `Object::track` first")
     }
 }
+
+/// The smallest scene: a ConfigMap `app` with the key `mode`, and a Deployment `web` that has opted
+/// in and reads it. `web` has no pods, so its rollouts end at once.
+#[track_caller]
+pub fn config_and_user(ns: &Namespace) -> (Object, Object) {
+    let config = ns.create(config_map("app").data("mode", "a"));
+    let web = ns.create(deployment("web").auto().replicas(0).env_from(&config));
+    (config, web)
+}
