@@ -1,5 +1,7 @@
 //! The built binary against a real control plane. `harness` shows how a test is written.
 
 mod harness;
+mod proxy;
 
 mod harness_checks;
+mod proxy_checks;

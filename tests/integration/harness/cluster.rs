@@ -36,19 +36,25 @@ impl Drop for Running {
 impl Cluster {
     /// The cluster of all tests that keep to their own namespaces.
     pub fn shared() -> Self {
-        static SHARED: LazyLock<Result<Cluster, String>> = LazyLock::new(Cluster::start);
+        static SHARED: LazyLock<Result<Cluster, String>> = LazyLock::new(|| Cluster::start(&[]));
         SHARED.clone().unwrap_or_else(|error| panic!("{error}"))
     }
 
     /// A cluster of the test's own, to restart or to watch whole. It costs seconds of CPU.
     pub fn private() -> Self {
-        Self::start().unwrap_or_else(|error| panic!("{error}"))
+        Self::start(&[]).unwrap_or_else(|error| panic!("{error}"))
     }
 
-    fn start() -> Result<Self, String> {
+    /// A private cluster without kube-controller-manager.
+    pub fn bare() -> Self {
+        Self::start(&[("CLUSTER_CONTROLLERS", "none")]).unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    fn start(variables: &[(&str, &str)]) -> Result<Self, String> {
         let (output, input) = std::io::pipe().unwrap();
         let script = Command::new("bash")
             .args([SCRIPT, "run", "sh", "-c", HOLD])
+            .envs(variables.iter().copied())
             .stdin(Stdio::piped())
             .stdout(input.try_clone().unwrap())
             .stderr(input)
