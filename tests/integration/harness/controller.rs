@@ -8,8 +8,9 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
 
-use super::{Launch, Namespace, Request, eventually, eventually_some};
+use super::{Launch, Namespace, Request, SECRET, eventually, eventually_some};
 
 /// Killed when dropped. If the test has failed, its log is printed.
 pub struct Controller {
@@ -222,6 +223,19 @@ impl Controller {
         eventually(&format!("{name}{labels:?} to be {value}"), || {
             self.metric(name, labels) == value
         });
+    }
+
+    /// The copies of Jobs that it is recreating.
+    #[track_caller]
+    pub fn saved_jobs(&self) -> Vec<Value> {
+        let mut secrets = self.home().list(SECRET);
+        secrets.retain(|it| it["metadata"]["labels"]["reroll/saved-job"] == "true");
+        secrets
+    }
+
+    #[track_caller]
+    pub fn await_no_saved_jobs(&self) {
+        eventually("the saved Jobs to go", || self.saved_jobs().is_empty());
     }
 
     /// Every request that it has made, across restarts.

@@ -6,6 +6,12 @@ use serde_json::{Value, json};
 use super::kind::*;
 
 pub const AUTO: &str = "reloader.stakater.com/auto";
+pub const AFTER: &str = "reroll/after";
+pub const DEBOUNCE: &str = "reroll/debounce";
+pub const HOLD: &str = "reroll/hold";
+pub const MIN_INTERVAL: &str = "reroll/min-interval";
+pub const STRATEGY: &str = "reroll/strategy";
+pub const WINDOW: &str = "reroll/window";
 
 #[derive(Clone, Debug)]
 pub struct Manifest {

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::{DAEMON_SET, DEPLOYMENT, JOB, Object, POD, STATEFUL_SET};
+use super::{DAEMON_SET, DEPLOYMENT, JOB, Object, POD, STATEFUL_SET, is_being_deleted};
 
 impl Object {
     /// The pods of a workload from the fixtures, sorted by name.
@@ -13,7 +13,7 @@ impl Object {
         let pods = POD.collection(self.ns.name());
         let path = format!("{pods}?labelSelector={label}%3D{}", self.name);
         let mut pods = self.ns.api().list(&path);
-        pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+        pods.retain(|pod| !is_being_deleted(pod));
         pods
     }
 
@@ -33,6 +33,18 @@ impl Object {
     #[track_caller]
     pub fn start_pods(&self) {
         self.set_phase_of_pods("Running", SignedDuration::ZERO);
+    }
+
+    /// Lets a Deployment's rollout run into `ProgressDeadlineExceeded`, without the usual wait.
+    #[track_caller]
+    pub fn miss_deadline(&self) {
+        self.patch(json!({"spec": {"progressDeadlineSeconds": 1}}));
+        self.await_that("the deadline to pass", |it| {
+            it["status"]
+                .to_string()
+                .contains("ProgressDeadlineExceeded")
+        });
+        self.patch(json!({"spec": {"progressDeadlineSeconds": 600}}));
     }
 
     /// Ends a Job's pods with success, until the Job is complete.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::namespace::unique;
 use super::rights::Rights;
-use super::{Controller, Kind, Namespace, SERVICE_ACCOUNT, manifest, reroll_command};
+use super::{Controller, Kind, Namespace, Object, SERVICE_ACCOUNT, manifest, reroll_command};
 
 /// One installation. Clone it to start several replicas that share its namespace and key.
 ///
@@ -110,6 +110,16 @@ impl Launch {
     pub fn start(self) -> Controller {
         let controller = self.spawn();
         controller.await_ready();
+        controller
+    }
+
+    /// As [`Self::start`], and waits until each of `workloads` has its record.
+    #[track_caller]
+    pub fn adopting<'a>(self, workloads: impl IntoIterator<Item = &'a Object>) -> Controller {
+        let controller = self.start();
+        for workload in workloads {
+            workload.await_adoption();
+        }
         controller
     }
 

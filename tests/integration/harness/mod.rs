@@ -7,8 +7,7 @@
 //! let config = ns.create(config_map("app").data("mode", "a"));
 //! let web = ns.create(deployment("web").auto().env_from(&config));
 //! let other = ns.create(deployment("other").auto());
-//! let _reroll = ns.reroll().start();
-//! web.await_adoption();
+//! let _reroll = ns.reroll().adopting([&web, &other]);
 //!
 //! config.set("mode", "b");
 //!
@@ -22,6 +21,7 @@
 // Each topic uses its own part of the harness.
 #![allow(dead_code)]
 
+mod admission;
 mod audit;
 mod client;
 mod cluster;
@@ -49,10 +49,10 @@ pub use {
     kind::*,
     launch::Launch,
     namespace::{Namespace, config_and_user},
-    object::{Event, Object},
+    object::{Event, Object, is_being_deleted},
     program::{Output, Run, reroll_command},
     receiver::{Answer, Post, Receiver, URL_TOKEN},
     serde_json::{Value, json},
     wait::{eventually, eventually_some},
-    workload::{MARKER, RECORD},
+    workload::{MARKER, RECORD, record_in, restarted},
 };

@@ -73,6 +73,28 @@ impl Namespace {
         self.track(manifest.kind, created)
     }
 
+    /// Creates a ConfigMap with `mode: a`, and `workload` opted in and reading it, under one name.
+    #[track_caller]
+    pub fn app(&self, workload: Manifest) -> (Object, Object) {
+        let config = self.create(config_map(workload.name()).data("mode", "a"));
+        let workload = self.create(workload.auto().env_from(&config));
+        (config, workload)
+    }
+
+    /// Creates a ConfigMap with `mode: a`, and Deployments that have long been running on it.
+    #[track_caller]
+    pub fn shared_config(&self, users: usize) -> (Object, Vec<Object>) {
+        let config = self.create(config_map("shared").data("mode", "a"));
+        let user = |index| {
+            deployment(&format!("user-{index}"))
+                .auto()
+                .env_from(&config)
+        };
+        let users: Vec<_> = (0..users).map(|index| self.create(user(index))).collect();
+        users.iter().for_each(Object::roll_out_long_ago);
+        (config, users)
+    }
+
     /// A server-side apply as the field manager `owner`. A conflict fails the test.
     #[track_caller]
     pub fn apply(&self, manifest: Manifest) -> Object {

@@ -23,6 +23,10 @@ pub struct Event {
     pub warning: bool,
 }
 
+pub fn is_being_deleted(object: &Value) -> bool {
+    object["metadata"]["deletionTimestamp"].is_string()
+}
+
 impl Source for Object {
     fn kind_and_name(&self) -> (Kind, &str) {
         (self.kind, &self.name)

@@ -19,8 +19,15 @@ impl Object {
     /// The record, or null if there is none that can be read.
     #[track_caller]
     pub fn record(&self) -> Value {
-        let object = self.find().unwrap_or_default();
-        serde_json::from_str(record_text(&object).unwrap_or_default()).unwrap_or_default()
+        record_in(&self.find().unwrap_or_default())
+    }
+
+    /// The marker of the `annotations` strategy, or null.
+    #[track_caller]
+    pub fn marker(&self) -> Value {
+        let template = self.template();
+        let marker = template["metadata"]["annotations"][MARKER].as_str();
+        marker.map_or(Value::Null, |text| serde_json::from_str(text).unwrap())
     }
 
     #[track_caller]
@@ -127,6 +134,15 @@ impl Object {
         self.annotate("reroll/request", request.as_str());
         self.await_record("the acknowledgement", |record| record["ack"] == request)
     }
+}
+
+/// Those of `workloads` that reroll has restarted.
+pub fn restarted(workloads: &[Object]) -> Vec<&Object> {
+    workloads.iter().filter(|it| it.restarts() > 0).collect()
+}
+
+pub fn record_in(object: &Value) -> Value {
+    serde_json::from_str(record_text(object).unwrap_or_default()).unwrap_or_default()
 }
 
 fn record_text(object: &Value) -> Option<&str> {
