@@ -51,3 +51,31 @@ fn the_controllers_account_has_only_its_documented_rights_and_is_audited() {
         request.is("create", "secrets") && request.status == 403
     });
 }
+
+#[test]
+fn a_deployment_misses_its_deadline_and_recovers() {
+    let ns = Namespace::new();
+    let web = ns.create(deployment("web"));
+    let rollout_status = || {
+        let args = ["-n", ns.name(), "rollout", "status", "deployment/web"];
+        ns.cluster().kubectl().args(args).arg("--timeout=60s").run()
+    };
+
+    web.miss_deadline();
+    assert!(rollout_status().stderr.contains("progress deadline"));
+    web.roll_out();
+    rollout_status().ok();
+}
+
+#[test]
+fn new_jobs_are_refused_in_one_namespace_for_a_while() {
+    let (ns, other) = (Namespace::new(), Namespace::new());
+    let create = || ns.api().post(&JOB.collection(ns.name()), &job("new").json);
+
+    let refusal = ns.refuse_new_jobs();
+    assert!(create().body.to_string().contains("no-new-jobs"));
+    other.create(job("new"));
+
+    drop(refusal);
+    eventually("the refusal to end", || create().is_ok());
+}

@@ -11,6 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use super::{Launch, Namespace, Request, SECRET, eventually, eventually_some};
+use crate::proxy::Proxy;
 
 /// Killed when dropped. If the test has failed, its log is printed.
 pub struct Controller {
@@ -98,6 +99,11 @@ impl Controller {
 
     pub fn kubeconfig(&self) -> PathBuf {
         self.launch.kubeconfig(&self.name)
+    }
+
+    #[track_caller]
+    pub fn proxy(&self) -> &Proxy {
+        self.launch.proxy.as_ref().expect("not started `proxied`")
     }
 
     pub fn pid(&self) -> u32 {

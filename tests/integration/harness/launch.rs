@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::namespace::unique;
 use super::rights::Rights;
 use super::{Controller, Kind, Namespace, Object, SERVICE_ACCOUNT, manifest, reroll_command};
+use crate::proxy::Proxy;
 
 /// One installation. Clone it to start several replicas that share its namespace and key.
 ///
@@ -23,6 +25,7 @@ pub struct Launch {
     args: Vec<String>,
     env: BTreeMap<String, String>,
     connection: Value,
+    pub(super) proxy: Option<Arc<Proxy>>,
 }
 
 impl Launch {
@@ -37,6 +40,7 @@ impl Launch {
             args: Vec::new(),
             env: BTreeMap::new(),
             connection: ns.cluster().connection(),
+            proxy: None,
         }
         .env("POD_NAMESPACE", home.name())
         .env("REROLL_NAMESPACES", ns.name())
@@ -103,6 +107,13 @@ impl Launch {
     pub fn through(mut self, connection: Value) -> Self {
         self.connection = connection;
         self
+    }
+
+    /// Connects through a proxy of its own, which [`Controller::proxy`] gives.
+    pub fn proxied(mut self) -> Self {
+        let proxy = Arc::new(Proxy::before(self.home.cluster()));
+        self.proxy = Some(proxy.clone());
+        self.through(proxy.connection())
     }
 
     /// Starts the controller and waits until it is ready.
