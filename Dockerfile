@@ -6,8 +6,7 @@ WORKDIR /src
 COPY . .
 # Naming the target keeps crt-static away from procedural macros, which must be shared libraries.
 # Cargo judges freshness by file times, which COPY keeps, so an older checkout would look built.
-RUN --mount=type=cache,target=/usr/local/cargo/registry \
-    --mount=type=cache,target=/build,sharing=locked \
+RUN --mount=type=cache,target=/build,sharing=locked \
     target="$(rustc --print host-tuple)" \
     && touch src/lib.rs src/main.rs \
     && RUSTFLAGS='-C target-feature=+crt-static' \

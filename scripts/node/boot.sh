@@ -29,7 +29,7 @@ start kube-apiserver --etcd-servers http://127.0.0.1:2379 --authorization-mode R
   --kubelet-client-certificate "$PKI/node.crt" --kubelet-client-key "$PKI/node.key" \
   --kubelet-certificate-authority "$PKI/ca.crt" --kubelet-preferred-address-types InternalIP \
   --service-account-issuer https://kubernetes.default.svc \
-  --service-account-key-file "$PKI/tokens.key" --service-account-signing-key-file "$PKI/tokens.key"
+  --service-account-key-file "$PKI/tokens.pub" --service-account-signing-key-file "$PKI/tokens.key"
 
 await containerd test -S /run/containerd/containerd.sock
 ctr --namespace k8s.io images import "$STATE/base-images.tar"

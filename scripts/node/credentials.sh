@@ -11,6 +11,7 @@ cd "$PKI"
 for key in ca node tokens; do
   openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out "$key.key"
 done
+openssl pkey -in tokens.key -pubout -out tokens.pub
 openssl req -x509 -days 30 -key ca.key -subj /CN=reroll-node-ca -out ca.crt
 openssl req -x509 -days 30 -key node.key -subj /O=system:masters/CN=admin -out node.crt \
   -CA ca.crt -CAkey ca.key \
