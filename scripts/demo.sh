@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# Builds reroll and shows it at work on a throwaway control plane. Your own cluster is never used.
+# In a terminal, the cluster stays up afterwards until you press Enter.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+command -v cargo >/dev/null || {
+  echo "demo.sh: install Rust, which builds reroll: https://rustup.rs" >&2
+  exit 1
+}
+# Before the long build, so that a missing installer is told at once.
+scripts/cluster.sh bin >/dev/null
+
+reroll=$(cargo build --locked --bin reroll --message-format json-render-diagnostics |
+  sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')
+
+echo "Starting etcd, kube-apiserver and kube-controller-manager"
+exec scripts/cluster.sh run scripts/demo/tour.sh "$reroll"

@@ -1,0 +1,99 @@
+#!/usr/bin/env bash
+# The demo's steps, on the cluster that scripts/demo.sh has started. Fails if one does not happen.
+set -euo pipefail
+export KUBECONFIG=${CLUSTER_DIR:?only scripts/demo.sh may start this}/kubeconfig
+# shellcheck source=scripts/lib/observe.sh
+source scripts/lib/observe.sh
+# shellcheck source=scripts/lib/shop.sh
+source scripts/lib/shop.sh
+
+REROLL=$1
+LOG=$CLUSTER_DIR/reroll.log
+background=()
+
+finish() {
+  local status=$?
+  kill "${background[@]}" 2>/dev/null || true
+  wait
+  ((status == 0 || status > 128)) || { echo "The end of reroll's log:" && tail -n 30 "$LOG"; } >&2
+}
+
+# show CMD...: prints the command, then runs it.
+show() {
+  echo "\$ ${*/#"$REROLL"/reroll}"
+  "$@"
+}
+
+start() {
+  step "Start reroll, and apply config/examples"
+  echo "No pod really runs here: a script stands in for the kubelet."
+  scripts/demo/play-kubelet.sh </dev/null >/dev/null 2>&1 &
+  background+=($!)
+  # An empty environment keeps your own settings, an alert URL above all, out of the demo.
+  env -i "$REROLL" --kubeconfig "$KUBECONFIG" --metrics-addr 127.0.0.1:0 --halt-on-failure \
+    </dev/null >"$LOG" 2>&1 &
+  background+=($!)
+  trap finish EXIT
+  show kubectl apply -f config/examples
+  eventually "reroll has adopted every workload" \
+    adopted deployment/web deployment/unrelated job/grant-access "${SHOP[@]}"
+  kubectl wait --for condition=Available deployments --all --timeout "${PATIENCE_SECONDS}s" >/dev/null
+  expect "adopting restarted nothing" 1 revision deployment/web
+}
+
+edit_a_configmap() {
+  step "Edit a ConfigMap"
+  show kubectl patch configmap/web-config -p '{"data":{"GREETING":"good morning"}}'
+  eventually "web rolled out" has_outcome succeeded deployment/web
+  show kubectl get replicasets -l app=web
+  expect "it restarted once" 2 revision deployment/web
+}
+
+edit_a_secret() {
+  local uid
+  step "Edit a Secret"
+  uid=$(field job/grant-access .metadata.uid)
+  show kubectl patch secret/db-credentials -p '{"stringData":{"DB_PASSWORD":"rotated"}}'
+  eventually "the Job was recreated" replaced job/grant-access "$uid"
+  echo "Its UID was $uid and is now $(field job/grant-access .metadata.uid)."
+}
+
+break_a_shared_configmap() {
+  local workload
+  step "Break a ConfigMap that three Deployments share"
+  show kubectl patch configmap/shop-config -p '{"data":{"WORKERS":"many"}}'
+  echo "One goes first, as the canary. It has 20 s to become ready."
+  eventually "the canary failed" canary_failed
+  eventually "the other two are halted" waits_for halted "${SPARED[@]}"
+  for workload in "${SPARED[@]}"; do expect "$workload kept its pods" 1 revision "$workload"; done
+  show "$REROLL" status
+
+  step "Correct it"
+  show kubectl patch configmap/shop-config -p '{"data":{"WORKERS":"8"}}'
+  eventually "all three rolled out" shop_rolled_out
+}
+
+sum_up() {
+  step "What reroll reported"
+  show kubectl get events --field-selector reportingComponent=reroll --sort-by .eventTime \
+    -o custom-columns=OBJECT:.involvedObject.name,REASON:.reason,MESSAGE:.message
+  expect "the unrelated Deployment was never restarted" 1 revision deployment/unrelated
+}
+
+stay_up() {
+  step "The cluster is yours. In another terminal:"
+  printf '  export KUBECONFIG=%q\n' "$KUBECONFIG"
+  # shellcheck disable=SC2016
+  printf '  export PATH=%q:%q:"$PATH"\n' "$(dirname "$(command -v kubectl)")" "$(dirname "$REROLL")"
+  echo "  kubectl edit configmap/web-config"
+  echo "  reroll explain deployment/web"
+  printf '  tail -f %q\n\n' "$LOG"
+  read -r -p "Press Enter to stop it and remove everything. " || true
+}
+
+start
+edit_a_configmap
+edit_a_secret
+break_a_shared_configmap
+sum_up
+if [[ -t 0 && -t 1 ]]; then stay_up; fi
