@@ -1,8 +1,13 @@
 //! reroll restarts Kubernetes workloads when the ConfigMaps and Secrets they use change.
 
+pub mod accessor;
 pub mod api;
 pub mod cli;
 pub mod controller;
+pub mod decide;
+pub mod engine;
+pub mod fingerprint;
+pub mod index;
 pub mod pace;
 pub mod report;
 pub mod settings;

@@ -1,0 +1,283 @@
+//! What differs between kinds of workload, as data: where the pod template is, how to restart it
+//! and how to read its progress. No other module asks which kind it has.
+
+pub mod json;
+mod status;
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
+
+use serde_json::Value;
+
+pub use status::{Concurrency, Progress, Status};
+
+use crate::api::escape;
+use crate::settings::{CustomWorkload, Detect, Settings};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Restart {
+    /// Change the object in place.
+    Patch,
+    /// Delete it and create it again.
+    Recreate,
+    /// Start a Job from its template.
+    Trigger,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// Every cluster serves it.
+    BuiltIn,
+    /// Switched on by a setting; its API may come and go.
+    Extension,
+    /// Used if the cluster turns out to serve it.
+    Detected,
+    /// Listed under `customWorkloads`.
+    Custom,
+}
+
+pub struct Accessor {
+    /// The object's `kind`.
+    pub name: String,
+    pub singular: String,
+    pub api_version: String,
+    /// A JSON pointer.
+    pub pod_template: String,
+    pub restart: Restart,
+    /// A JSON pointer to a time which, when set, restarts the pods and leaves the template alone.
+    pub restart_field: Option<&'static str>,
+    /// Honours Reloader's `pause-period`.
+    pub pausable: bool,
+    pub origin: Origin,
+    /// For a custom kind, discovery may have to supply it.
+    pub plural: OnceLock<String>,
+    short_name: Option<&'static str>,
+    ready_condition: Option<String>,
+    read_status: fn(&Accessor, &Value) -> Status,
+}
+
+impl Accessor {
+    fn new(api_version: &str, name: &str, read_status: fn(&Self, &Value) -> Status) -> Self {
+        let singular = name.to_ascii_lowercase();
+        Self {
+            name: name.into(),
+            plural: format!("{singular}s").into(),
+            singular,
+            api_version: api_version.into(),
+            pod_template: "/spec/template".into(),
+            restart: Restart::Patch,
+            restart_field: None,
+            pausable: false,
+            origin: Origin::BuiltIn,
+            short_name: None,
+            ready_condition: None,
+            read_status,
+        }
+    }
+
+    fn custom(entry: &CustomWorkload) -> Self {
+        let api_version = match entry.group.as_str() {
+            "" => entry.version.clone(),
+            group => format!("{group}/{}", entry.version),
+        };
+        Self {
+            pod_template: entry.pod_template.clone(),
+            origin: Origin::Custom,
+            plural: entry
+                .plural
+                .clone()
+                .map_or_else(OnceLock::new, OnceLock::from),
+            ready_condition: entry.ready_condition.clone(),
+            ..Self::new(&api_version, &entry.kind, status::custom)
+        }
+    }
+
+    pub fn status(&self, object: &Value) -> Status {
+        (self.read_status)(self, object)
+    }
+
+    pub fn is_custom(&self) -> bool {
+        self.origin == Origin::Custom
+    }
+
+    pub fn group(&self) -> &str {
+        self.api_version
+            .split_once('/')
+            .map_or("", |(group, _)| group)
+    }
+
+    /// The plural, or the singular until discovery has found it.
+    pub fn resource(&self) -> &str {
+        self.plural.get().unwrap_or(&self.singular)
+    }
+
+    /// The path that lists this kind in one namespace, or in all.
+    pub fn collection(&self, namespace: Option<&str>) -> String {
+        collection(&self.api_version, self.resource(), namespace)
+    }
+
+    /// Takes kubectl's spellings: `deploy`, `Deployment`, `deployments`, `deployments.apps`.
+    fn is_called(&self, word: &str) -> bool {
+        let word = word.to_ascii_lowercase();
+        let (name, group) = word.split_once('.').unwrap_or((&word, self.group()));
+        group == self.group()
+            && (name == self.singular || name == self.resource() || Some(name) == self.short_name)
+    }
+}
+
+/// The path of an API version, which is also where discovery lists its resources.
+pub fn api_root(api_version: &str) -> String {
+    let root = if api_version.contains('/') {
+        "apis"
+    } else {
+        "api"
+    };
+    format!("/{root}/{api_version}")
+}
+
+/// The path of a resource's objects in one namespace, or in all.
+pub fn collection(api_version: &str, plural: &str, namespace: Option<&str>) -> String {
+    let root = api_root(api_version);
+    match namespace {
+        Some(namespace) => format!("{root}/namespaces/{}/{plural}", escape(namespace)),
+        None => format!("{root}/{plural}"),
+    }
+}
+
+/// A handle on an [`Accessor`], which also serves as the kind's identity.
+#[derive(Clone)]
+pub struct Kind(Arc<Accessor>);
+
+impl Deref for Kind {
+    type Target = Accessor;
+
+    fn deref(&self) -> &Accessor {
+        &self.0
+    }
+}
+
+impl Ord for Kind {
+    fn cmp(&self, other: &Self) -> Ordering {
+        if Arc::ptr_eq(&self.0, &other.0) {
+            return Ordering::Equal;
+        }
+        (&self.name, &self.api_version).cmp(&(&other.name, &other.api_version))
+    }
+}
+
+impl PartialOrd for Kind {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Kind {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Kind {}
+
+impl fmt::Debug for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+/// The kinds that the settings switch on.
+#[derive(Clone)]
+pub struct Kinds {
+    enabled: Vec<Kind>,
+    /// Known even when switched off: a Rollout may borrow its template.
+    pub deployment: Kind,
+    /// Known even when switched off: a CronJob's runs are Jobs.
+    pub job: Kind,
+    pub cronjob: Kind,
+}
+
+impl Kinds {
+    pub fn new(settings: &Settings) -> Self {
+        let kind = |accessor| Kind(Arc::new(accessor));
+        let deployment = kind(Accessor {
+            short_name: Some("deploy"),
+            pausable: true,
+            ..Accessor::new("apps/v1", "Deployment", status::deployment)
+        });
+        let job = kind(Accessor {
+            restart: Restart::Recreate,
+            ..Accessor::new("batch/v1", "Job", status::job)
+        });
+        let cronjob = kind(Accessor {
+            short_name: Some("cj"),
+            pod_template: "/spec/jobTemplate/spec/template".into(),
+            restart: Restart::Trigger,
+            ..Accessor::new("batch/v1", "CronJob", status::cronjob)
+        });
+        let mut enabled = vec![
+            deployment.clone(),
+            kind(Accessor {
+                short_name: Some("sts"),
+                ..Accessor::new("apps/v1", "StatefulSet", status::stateful_set)
+            }),
+            kind(Accessor {
+                short_name: Some("ds"),
+                ..Accessor::new("apps/v1", "DaemonSet", status::daemon_set)
+            }),
+            job.clone(),
+            cronjob.clone(),
+        ];
+        if settings.is_argo_rollouts {
+            enabled.push(kind(Accessor {
+                short_name: Some("ro"),
+                restart_field: Some("/spec/restartAt"),
+                origin: Origin::Extension,
+                ..Accessor::new("argoproj.io/v1alpha1", "Rollout", status::rollout)
+            }));
+        }
+        if settings.is_openshift != Detect::No {
+            let is_certain = settings.is_openshift == Detect::Yes;
+            enabled.push(kind(Accessor {
+                short_name: Some("dc"),
+                origin: if is_certain {
+                    Origin::Extension
+                } else {
+                    Origin::Detected
+                },
+                ..Accessor::new(
+                    "apps.openshift.io/v1",
+                    "DeploymentConfig",
+                    status::deployment_config,
+                )
+            }));
+        }
+        let ignored = &settings.ignored_workload_types;
+        enabled.retain(|kind| !ignored.iter().any(|plural| plural == kind.resource()));
+        for custom in settings.custom_workloads.iter().map(Accessor::custom) {
+            // One object under two accessors would be restarted twice.
+            enabled.retain(|kind| (&kind.name, kind.group()) != (&custom.name, custom.group()));
+            enabled.push(kind(custom));
+        }
+        Self {
+            enabled,
+            deployment,
+            job,
+            cronjob,
+        }
+    }
+
+    pub fn enabled(&self) -> &[Kind] {
+        &self.enabled
+    }
+
+    pub fn is_enabled(&self, kind: &Kind) -> bool {
+        self.enabled.contains(kind)
+    }
+
+    /// The enabled kind that kubectl would take `word` for.
+    pub fn find(&self, word: &str) -> Option<&Kind> {
+        self.enabled.iter().find(|kind| kind.is_called(word))
+    }
+}

@@ -1,0 +1,258 @@
+//! Reads how far a rollout has come, by the rules of `kubectl rollout status` where it has any.
+
+use serde_json::Value;
+
+use super::Accessor;
+use super::json::{condition, items, number, text};
+use crate::text::{printable, truncate};
+
+const MAX_REASON_BYTES: usize = 200;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Progress {
+    #[default]
+    Complete,
+    Rolling,
+    Failed(Box<str>),
+    /// Nothing moves until the workload's owner acts.
+    AwaitsOwner(&'static str),
+}
+
+/// A CronJob's `concurrencyPolicy`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Concurrency {
+    #[default]
+    Allow,
+    Forbid,
+    Replace,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Status {
+    /// The generation that the rest describes; `None` if the kind does not say.
+    observed_generation: Option<i64>,
+    progress: Progress,
+    /// Why a changed template replaces no pod by itself.
+    pub on_hold: Option<&'static str>,
+    /// How many pods it should have, where the kind says.
+    pub replicas: Option<i64>,
+    /// How many pods a partition keeps on the old template.
+    pub partition: i64,
+    /// Pods of an earlier template may still exist.
+    pub has_old_pods: bool,
+    /// Paused, or suspended.
+    pub paused: bool,
+    /// The kind cannot tell a good rollout from a bad one.
+    pub opaque: bool,
+    /// The ordinal of the pod that an ordered StatefulSet waits for, and will not replace.
+    pub blocking_ordinal: Option<i64>,
+    pub concurrency: Concurrency,
+}
+
+impl Status {
+    /// Whether the kind's controller has seen this generation.
+    pub fn covers(&self, generation: i64) -> bool {
+        self.observed_generation
+            .is_none_or(|observed| observed >= generation)
+    }
+
+    /// The progress of the rollout of `generation`.
+    pub fn progress(&self, generation: i64) -> Progress {
+        let progress = if self.covers(generation) {
+            self.progress.clone()
+        } else {
+            Progress::Rolling
+        };
+        match self.on_hold {
+            Some(why) if progress != Progress::Complete => Progress::AwaitsOwner(why),
+            _ => progress,
+        }
+    }
+
+    /// A changed template leaves no old pod behind.
+    pub fn replaces_every_pod(&self) -> bool {
+        self.on_hold.is_none() && self.partition == 0
+    }
+
+    /// A changed template replaces at least one pod.
+    pub fn replaces_a_pod(&self) -> bool {
+        self.on_hold.is_none()
+            && self
+                .replicas
+                .is_none_or(|replicas| replicas > self.partition)
+    }
+}
+
+const PAUSED: &str = "it is paused";
+const ON_DELETE: &str = "its update strategy is OnDelete";
+
+fn count(value: &Value) -> i64 {
+    number(value).unwrap_or(0).max(0)
+}
+
+fn complete_if(done: bool) -> Progress {
+    if done {
+        Progress::Complete
+    } else {
+        Progress::Rolling
+    }
+}
+
+fn failed(reason: &Value, message: &Value) -> Progress {
+    let parts: Vec<&str> = [text(reason), text(message)]
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect();
+    Progress::Failed(printable(&truncate(&parts.join(": "), MAX_REASON_BYTES)).into())
+}
+
+/// What every kind with `replicas` and `updatedReplicas` has in common.
+fn replicated(object: &Value) -> Status {
+    let (spec, status) = (&object["spec"], &object["status"]);
+    let paused = spec["paused"] == true;
+    Status {
+        observed_generation: Some(count(&status["observedGeneration"])),
+        replicas: Some(number(&spec["replicas"]).unwrap_or(1)),
+        has_old_pods: count(&status["replicas"]) > count(&status["updatedReplicas"]),
+        on_hold: paused.then_some(PAUSED),
+        paused,
+        ..Status::default()
+    }
+}
+
+pub(super) fn deployment(_: &Accessor, object: &Value) -> Status {
+    let (common, status) = (replicated(object), &object["status"]);
+    let updated = count(&status["updatedReplicas"]);
+    let progressing = condition(status, "Progressing");
+    let progress = if progressing["reason"] == "ProgressDeadlineExceeded" {
+        failed(&progressing["reason"], &progressing["message"])
+    } else {
+        let available = count(&status["availableReplicas"]);
+        complete_if(
+            Some(updated) >= common.replicas && !common.has_old_pods && available >= updated,
+        )
+    };
+    Status { progress, ..common }
+}
+
+pub(super) fn deployment_config(accessor: &Accessor, object: &Value) -> Status {
+    let common = deployment(accessor, object);
+    let triggers = &object["spec"]["triggers"];
+    // Without the field, OpenShift supplies the trigger.
+    let is_manual = triggers.is_array()
+        && !items(triggers)
+            .iter()
+            .any(|trigger| trigger["type"] == "ConfigChange");
+    if is_manual {
+        // Its status describes the last rollout that was asked for, not the template.
+        let on_hold = Some("it has no ConfigChange trigger");
+        return Status {
+            on_hold,
+            opaque: true,
+            ..common
+        };
+    }
+    common
+}
+
+pub(super) fn stateful_set(_: &Accessor, object: &Value) -> Status {
+    let (common, spec, status) = (replicated(object), &object["spec"], &object["status"]);
+    let replicas = common.replicas.unwrap_or(1);
+    let (ready, updated) = (
+        count(&status["readyReplicas"]),
+        count(&status["updatedReplicas"]),
+    );
+    let strategy = &spec["updateStrategy"];
+    let partition = number(&strategy["rollingUpdate"]["partition"]);
+    let on_delete = strategy["type"] == "OnDelete";
+    let is_updated = match partition {
+        Some(partition) => updated >= replicas.saturating_sub(partition),
+        None if on_delete => updated >= replicas,
+        None => status["updateRevision"] == status["currentRevision"],
+    };
+    // Pods are replaced from the highest ordinal down, so the last one updated is the lowest.
+    let is_blocked = spec["podManagementPolicy"] != "Parallel" && !on_delete && ready < replicas;
+    let last_updated = count(&spec["ordinals"]["start"]) + (replicas - updated.max(1)).max(0);
+    Status {
+        progress: complete_if(ready >= replicas && is_updated),
+        on_hold: on_delete.then_some(ON_DELETE),
+        partition: partition.unwrap_or(0),
+        blocking_ordinal: is_blocked.then_some(last_updated),
+        ..common
+    }
+}
+
+pub(super) fn daemon_set(_: &Accessor, object: &Value) -> Status {
+    let status = &object["status"];
+    let desired = count(&status["desiredNumberScheduled"]);
+    let updated = count(&status["updatedNumberScheduled"]);
+    Status {
+        observed_generation: Some(count(&status["observedGeneration"])),
+        progress: complete_if(updated >= desired && count(&status["numberAvailable"]) >= desired),
+        on_hold: (object["spec"]["updateStrategy"]["type"] == "OnDelete").then_some(ON_DELETE),
+        replicas: Some(desired),
+        has_old_pods: count(&status["currentNumberScheduled"]) > updated,
+        ..Status::default()
+    }
+}
+
+pub(super) fn job(_: &Accessor, object: &Value) -> Status {
+    let status = &object["status"];
+    let failure = condition(status, "Failed");
+    let suspended = object["spec"]["suspend"] == true;
+    Status {
+        progress: if failure["status"] == "True" {
+            failed(&failure["reason"], &failure["message"])
+        } else {
+            complete_if(condition(status, "Complete")["status"] == "True")
+        },
+        on_hold: suspended.then_some("it is suspended"),
+        paused: suspended,
+        ..Status::default()
+    }
+}
+
+pub(super) fn cronjob(_: &Accessor, object: &Value) -> Status {
+    Status {
+        paused: object["spec"]["suspend"] == true,
+        concurrency: match text(&object["spec"]["concurrencyPolicy"]) {
+            "Forbid" => Concurrency::Forbid,
+            "Replace" => Concurrency::Replace,
+            _ => Concurrency::Allow,
+        },
+        ..Status::default()
+    }
+}
+
+pub(super) fn rollout(_: &Accessor, object: &Value) -> Status {
+    let status = &object["status"];
+    let restart_at = &object["spec"]["restartAt"];
+    let progress = match text(&status["phase"]) {
+        "Degraded" => failed(&status["phase"], &status["message"]),
+        "Paused" => Progress::AwaitsOwner("it is paused at a step"),
+        "Healthy" => complete_if(restart_at.is_null() || *restart_at == status["restartedAt"]),
+        _ => Progress::Rolling,
+    };
+    Status {
+        progress,
+        ..replicated(object)
+    }
+}
+
+/// A false condition is no failure: many kinds report one while they roll. Only time fails these.
+pub(super) fn custom(accessor: &Accessor, object: &Value) -> Status {
+    let status = &object["status"];
+    let ready = accessor
+        .ready_condition
+        .as_deref()
+        .map(|name| condition(status, name));
+    let of_condition = ready.and_then(|ready| number(&ready["observedGeneration"]));
+    Status {
+        observed_generation: of_condition.or_else(|| number(&status["observedGeneration"])),
+        progress: complete_if(ready.is_none_or(|ready| ready["status"] == "True")),
+        replicas: number(&object["spec"]["replicas"]),
+        has_old_pods: ready.is_some_and(|ready| ready["status"] != "True"),
+        opaque: ready.is_none(),
+        ..Status::default()
+    }
+}

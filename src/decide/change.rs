@@ -1,0 +1,143 @@
+//! What counts as a change to one source.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Seen, Use};
+use crate::fingerprint::{Digest, Name, Selection, SourceId};
+use crate::index::Lookup;
+use crate::settings::Settings;
+
+const MAX_NAMED_SOURCES: usize = 8;
+const MAX_NAMED_KEYS: usize = 8;
+
+/// Whether a source's coming or going is a change.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Triggers {
+    pub on_create: bool,
+    pub on_delete: bool,
+}
+
+impl From<&Settings> for Triggers {
+    fn from(settings: &Settings) -> Self {
+        Self {
+            on_create: settings.reload_on_create,
+            on_delete: settings.reload_on_delete,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ChangeKind {
+    #[default]
+    Changed,
+    Created,
+    Deleted,
+    /// It is back at the recorded content, but pods may have started on what it held in between.
+    Returned,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    pub source: SourceId,
+    pub kind: ChangeKind,
+    /// Empty when it is not known which.
+    pub keys: Vec<Name>,
+    /// A digest of all that the source now holds.
+    pub content: Digest,
+}
+
+impl Change {
+    pub fn new(used: &Use, kind: ChangeKind, keys: Vec<Name>) -> Self {
+        let content = used
+            .lookup
+            .source()
+            .map(|source| source.content.digest(&Selection::all()));
+        Self {
+            source: used.id.clone(),
+            kind,
+            keys,
+            content: content.unwrap_or_default(),
+        }
+    }
+
+    /// Whether the two may concern the same key.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.keys.is_empty()
+            || other.keys.is_empty()
+            || self.keys.iter().any(|key| other.keys.contains(key))
+    }
+}
+
+/// The change, if any, between what pods have `seen` of a source and what it holds now.
+pub fn compare(seen: &Seen, now: &Use, triggers: Triggers) -> Option<Change> {
+    let content = match (now.lookup, seen) {
+        (Lookup::Unknown, _) | (Lookup::Missing, Seen::Absent) => return None,
+        (Lookup::Missing, _) if triggers.on_delete => {
+            return Some(Change::new(now, ChangeKind::Deleted, Vec::new()));
+        }
+        (Lookup::Missing, _) => return None,
+        (Lookup::Present(source), _) if source.provisional => return None,
+        (Lookup::Present(source), _) => &source.content,
+    };
+    match seen {
+        Seen::Absent if now.optional || triggers.on_create => {
+            let keys: Vec<Name> = content
+                .selected(&now.selection)
+                .map(|(key, _)| key.clone())
+                .collect();
+            let is_visible = !keys.is_empty() || triggers.on_create;
+            is_visible.then(|| Change::new(now, ChangeKind::Created, keys))
+        }
+        Seen::Absent => None,
+        Seen::Keys {
+            selection,
+            content: old,
+        } => {
+            // A key that only one of the selections holds is a change of policy, not of content.
+            let mut keys = old.changed_keys(content);
+            keys.retain(|key| selection.includes(key) && now.selection.includes(key));
+            (!keys.is_empty()).then(|| Change::new(now, ChangeKind::Changed, keys))
+        }
+        Seen::Summary { whole, part } => {
+            let same_part =
+                || *part == Some((now.selection.digest(), content.digest(&now.selection)));
+            let is_same = *whole == content.digest(&Selection::all()) || same_part();
+            (!is_same).then(|| Change::new(now, ChangeKind::Changed, Vec::new()))
+        }
+    }
+}
+
+/// For people: `configmap/app changed (keys a, b); secret/db was created`.
+pub fn describe(changes: &[Change], home: &str) -> String {
+    let sentence = |change: &Change| {
+        let source = change.source.relative_to(home);
+        let verb = match change.kind {
+            ChangeKind::Changed => "changed",
+            ChangeKind::Created => "was created",
+            ChangeKind::Deleted => "was deleted",
+            ChangeKind::Returned => "changed and changed back",
+        };
+        let keys = abridge(
+            change.keys.iter().map(Name::to_string),
+            MAX_NAMED_KEYS,
+            ", ",
+        );
+        match change.keys.len() {
+            0 => format!("{source} {verb}"),
+            1 => format!("{source} {verb} (key {keys})"),
+            _ => format!("{source} {verb} (keys {keys})"),
+        }
+    };
+    abridge(changes.iter().map(sentence), MAX_NAMED_SOURCES, "; ")
+}
+
+fn abridge(parts: impl ExactSizeIterator<Item = String>, most: usize, separator: &str) -> String {
+    let more = parts.len().saturating_sub(most);
+    let more = (more > 0).then(|| format!("and {more} more"));
+    parts
+        .take(most)
+        .chain(more)
+        .collect::<Vec<_>>()
+        .join(separator)
+}

@@ -1,0 +1,185 @@
+//! Whether a source counts for a workload, by which rule, and with which keys.
+
+use std::fmt;
+
+use crate::fingerprint::policy::Rule;
+use crate::fingerprint::{Name, Pattern, Selection, SourceId, SourceKind, Workload};
+use crate::index::{Lookup, Sources};
+use crate::settings::KeyScope;
+
+/// A source that counts for a workload.
+#[derive(Clone, Debug)]
+pub struct Use<'a> {
+    pub id: SourceId,
+    pub lookup: Lookup<'a>,
+    pub rule: Rule,
+    pub selection: Selection,
+    /// Pods start without it, so they may be running without it.
+    pub optional: bool,
+    /// Only a regular expression ties it to the workload.
+    pub by_pattern: bool,
+}
+
+/// Why a source does not count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Skip {
+    #[error("{0}")]
+    Exempt(&'static str),
+    #[error("the source is in another namespace")]
+    OtherNamespace,
+    #[error("the source carries the ignore annotation")]
+    SourceIgnored,
+    #[error("the workload's exclude list names it")]
+    Excluded,
+    #[error("no container uses it, and no named list matches it")]
+    NotReferenced,
+    #[error("the workload has the search annotation, but the source lacks match")]
+    NoMatchAnnotation,
+    #[error("the workload's auto annotation is not true")]
+    OptedOut,
+    #[error("no annotation of the workload covers it")]
+    NotOptedIn,
+}
+
+/// The verdict on one source. The first step that gives an answer wins, in Reloader's order.
+pub fn usage<'a>(workload: &Workload, id: &SourceId, lookup: Lookup<'a>) -> Result<Use<'a>, Skip> {
+    let (policy, source) = (&workload.policy, lookup.source());
+    let rules = policy.rules(id.kind);
+    let is_extra = policy.extras.contains(id);
+    let is_local = id.namespace == workload.id.namespace;
+    if let Some(why) = workload.exempt {
+        return Err(Skip::Exempt(why));
+    }
+    if !is_local && !is_extra {
+        return Err(Skip::OtherNamespace);
+    }
+    if source.is_some_and(|source| source.ignored) {
+        return Err(Skip::SourceIgnored);
+    }
+    if rules.excluded.contains(&id.name) {
+        return Err(Skip::Excluded);
+    }
+
+    let reference = workload.template.reference(id);
+    let rule = if is_local && rules.named.iter().any(|pattern| pattern.matches(&id.name)) {
+        Rule::NamedList
+    } else if is_extra {
+        Rule::WaveExtra
+    } else if reference.is_none() {
+        return Err(Skip::NotReferenced);
+    } else {
+        // A source that is not there may come with `match`; its absence is worth recording.
+        match (source.map(|source| source.matched), rules.referenced) {
+            (Some(true), _) | (None, None) if rules.search => Rule::Search,
+            (_, Some(rule)) => rule,
+            _ if rules.search => return Err(Skip::NoMatchAnnotation),
+            _ if rules.opted_out => return Err(Skip::OptedOut),
+            _ => return Err(Skip::NotOptedIn),
+        }
+    };
+
+    let is_whole =
+        policy.keys == KeyScope::All || matches!(rule, Rule::NamedList | Rule::WaveExtra);
+    let selection = match reference {
+        Some(reference) if !is_whole => reference.visible.clone(),
+        _ => Selection::all(),
+    };
+    let is_spelt_out = |pattern: &Pattern| pattern.name() == Some(&id.name);
+    Ok(Use {
+        id: id.clone(),
+        lookup,
+        rule,
+        selection: selection
+            .without(&policy.ignored_keys)
+            .without(source.map_or(&[], |source| &source.ignored_keys)),
+        optional: reference.map_or(is_extra, |reference| reference.optional),
+        by_pattern: reference.is_none() && !is_extra && !rules.named.iter().any(is_spelt_out),
+    })
+}
+
+/// Every source that the workload references, names or matches, whether or not it counts; sorted.
+pub fn candidates(workload: &Workload, sources: &Sources) -> Vec<SourceId> {
+    let (policy, namespace) = (&workload.policy, &workload.id.namespace);
+    let references = workload.template.references.iter();
+    let mut ids: Vec<SourceId> = references
+        .map(|reference| reference.source.clone())
+        .collect();
+    ids.extend(policy.extras.iter().cloned());
+    for kind in SourceKind::ALL {
+        for pattern in &policy.rules(kind).named {
+            ids.extend(
+                pattern
+                    .name()
+                    .map(|name| SourceId::new(kind, namespace.clone(), name.clone())),
+            );
+            if pattern.is_expression() {
+                let existing = sources.in_namespace(kind, namespace);
+                ids.extend(existing.filter(|id| pattern.matches(&id.name)).cloned());
+            }
+        }
+    }
+    ids.sort_unstable();
+    ids.dedup();
+    ids
+}
+
+/// The sources that count, sorted. `remembered` adds those that a pattern matched before they went.
+pub fn uses<'a, 'b>(
+    workload: &Workload,
+    sources: &'a Sources,
+    remembered: impl IntoIterator<Item = &'b SourceId>,
+) -> Vec<Use<'a>> {
+    let mut ids = candidates(workload, sources);
+    ids.extend(remembered.into_iter().cloned());
+    ids.sort();
+    ids.dedup();
+    ids.iter()
+        .filter_map(|id| usage(workload, id, sources.lookup(id)).ok())
+        .collect()
+}
+
+/// A source, or a key of one, without which new pods cannot start.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Missing {
+    pub source: SourceId,
+    pub key: Option<Name>,
+}
+
+impl fmt::Display for Missing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.key {
+            Some(key) => write!(f, "key {key} of {} is missing", self.source),
+            None => write!(f, "{} is missing", self.source),
+        }
+    }
+}
+
+/// Everything that the pods require and that is known to be absent, counted or not.
+pub fn missing(workload: &Workload, sources: &Sources) -> Vec<Missing> {
+    let mut missing = Vec::new();
+    for reference in workload
+        .template
+        .references
+        .iter()
+        .filter(|reference| !reference.optional)
+    {
+        let absent = |key: Option<&Name>| Missing {
+            source: reference.source.clone(),
+            key: key.cloned(),
+        };
+        match sources.lookup(&reference.source) {
+            Lookup::Missing => missing.push(absent(None)),
+            Lookup::Present(source) => {
+                let keys = reference.required_keys.iter();
+                missing.extend(
+                    keys.filter(|key| source.content.get(key).is_none())
+                        .map(Some)
+                        .map(absent),
+                );
+            }
+            Lookup::Unknown => {}
+        }
+    }
+    missing.dedup();
+    missing
+}

@@ -1,0 +1,10 @@
+//! Stage 4, pure: which sources count for a workload, and whether its pods are behind them.
+
+mod baseline;
+mod change;
+mod matching;
+pub mod record;
+
+pub use baseline::{Baseline, Entry, Overflow, Seen};
+pub use change::{Change, ChangeKind, Triggers, compare, describe};
+pub use matching::{Missing, Skip, Use, candidates, missing, usage, uses};

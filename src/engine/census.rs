@@ -1,0 +1,40 @@
+//! Counts stale workloads as they come and go, so that reporting them scans nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use crate::fingerprint::WorkloadId;
+use crate::pace::Reason;
+
+#[derive(Default)]
+pub struct Census {
+    stale: BTreeMap<WorkloadId, (Reason, Timestamp)>,
+    by_reason: BTreeMap<Reason, usize>,
+    by_age: BTreeSet<(Timestamp, WorkloadId)>,
+}
+
+impl Census {
+    pub(super) fn update(&mut self, id: &WorkloadId, stale: Option<(Reason, Timestamp)>) {
+        if let Some((reason, since)) = self.stale.remove(id) {
+            self.by_reason.entry(reason).and_modify(|count| *count -= 1);
+            self.by_age.remove(&(since, id.clone()));
+        }
+        if let Some((reason, since)) = stale {
+            self.stale.insert(id.clone(), (reason, since));
+            *self.by_reason.entry(reason).or_default() += 1;
+            self.by_age.insert((since, id.clone()));
+        }
+    }
+
+    /// A reason that has been seen stays in the list, at zero.
+    pub fn by_reason(&self) -> impl Iterator<Item = (Reason, usize)> {
+        self.by_reason
+            .iter()
+            .map(|(reason, count)| (*reason, *count))
+    }
+
+    pub fn oldest(&self) -> Option<Timestamp> {
+        self.by_age.first().map(|(since, _)| *since)
+    }
+}

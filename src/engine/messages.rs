@@ -1,0 +1,201 @@
+//! All that the engine hears, and all that it asks for.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use kube::runtime::watcher;
+
+use super::Notice;
+use crate::accessor::Kind;
+use crate::fingerprint::{Digest, Name, Rotation, Source, SourceId, Workload, WorkloadId};
+use crate::index::{Feed, Sighting};
+
+#[derive(Clone, Debug)]
+pub enum Object {
+    Source(SourceId, Source),
+    Rotation(Rotation),
+    Workload(Box<Workload>),
+    Namespace(Name),
+}
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    Feed(Arc<Feed>, watcher::Event<Object>),
+    /// A source left its feed, and may only have lost a label.
+    Hidden(SourceId, u64),
+    /// A feed is forbidden or, if `absent`, its kind is not served.
+    Refused {
+        feed: Arc<Feed>,
+        absent: bool,
+    },
+    /// We have become the one that writes, or ceased to be.
+    Leading(bool),
+    /// The Jobs with a saved copy. No Job is touched in a term before this arrives.
+    Recovering(Vec<WorkloadId>),
+    Recovered(WorkloadId),
+    Written(WorkloadId, Reply),
+    /// A write in progress has met a refusal, and keeps trying.
+    Obstructed(WorkloadId, String),
+    Read {
+        source: SourceId,
+        asked: u64,
+        sighting: Sighting,
+    },
+    Pods {
+        workload: WorkloadId,
+        asked: u64,
+        pods: Result<PodSummary, String>,
+    },
+    /// No pod created up to `until` is left, and their replacements are ready.
+    Evicted {
+        workload: WorkloadId,
+        until: i64,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reply {
+    /// With the workload's new resourceVersion.
+    Applied(u64),
+    /// Our view of the workload is out of date. Nothing was written.
+    Conflict,
+    /// Nothing was written.
+    Refused(String),
+    /// It may or may not have been written.
+    Unknown(String),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PodSummary {
+    /// The latest start of any container.
+    pub last_start: Option<Timestamp>,
+    /// When the youngest pod was created, in Unix seconds by the API server's clock.
+    pub newest: i64,
+}
+
+#[derive(Debug)]
+pub enum Effect {
+    /// Answered by [`Input::Written`].
+    Write(Write),
+    /// Answered by [`Input::Read`].
+    Read {
+        source: SourceId,
+        asked: u64,
+    },
+    /// Answered by [`Input::Pods`].
+    ListPods {
+        workload: WorkloadId,
+        selector: Box<str>,
+        asked: u64,
+    },
+    /// Replaces any earlier order for this workload. Answered by [`Input::Evicted`].
+    Evict(WorkloadId, Option<Eviction>),
+    /// Start this feed too.
+    Watch(Feed),
+    Notice(Arc<Workload>, Notice),
+    Observed(Observation),
+}
+
+/// Every write is conditional on the resourceVersion of `workload`.
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub workload: Arc<Workload>,
+    /// The new record; `None` removes it.
+    pub record: Option<String>,
+    pub action: Action,
+    /// When it began to wait for room.
+    pub queued: Timestamp,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    /// Write the record alone.
+    Record,
+    /// End a `pause-period` too.
+    Resume,
+    /// Set the marker too, if any, and begin a `pause-period` at the given time.
+    Restart {
+        marker: Option<Marker>,
+        pause: Option<Timestamp>,
+    },
+    Recreate {
+        marker: Marker,
+    },
+    /// Delete the runs in `replaces`, by name and UID, and start one. Writes no record.
+    Trigger {
+        marker: Marker,
+        name: Name,
+        content: Digest,
+        replaces: Vec<(Name, Option<Name>)>,
+    },
+}
+
+impl Action {
+    pub fn restarts(&self) -> bool {
+        !matches!(self, Self::Record | Self::Resume)
+    }
+}
+
+/// The edit that makes Kubernetes replace the pods.
+#[derive(Clone, Debug)]
+pub enum Marker {
+    Annotation {
+        source: SourceId,
+        hash: Name,
+        at: Timestamp,
+    },
+    /// Variables for sources other than `in_use` are removed.
+    Variable {
+        source: SourceId,
+        hash: Name,
+        in_use: Vec<SourceId>,
+    },
+    Field {
+        pointer: &'static str,
+        time: Name,
+    },
+}
+
+impl Marker {
+    pub fn value(&self) -> &Name {
+        match self {
+            Self::Annotation { hash, .. } | Self::Variable { hash, .. } => hash,
+            Self::Field { time, .. } => time,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Eviction {
+    pub selector: Box<str>,
+    /// Pods created up to this Unix time are old.
+    pub until: i64,
+    /// How many pods the workload should have, where its kind says.
+    pub replicas: Option<i64>,
+}
+
+/// A source's event, for the metrics and the webhook.
+#[derive(Clone, Debug)]
+pub struct Observation {
+    pub source: SourceId,
+    pub event: SourceEvent,
+    /// Set if the event would trigger Reloader: a digest of what the source now holds.
+    pub trigger: Option<Digest>,
+    pub matched: Vec<Arc<Workload>>,
+    /// The kinds of the workloads that were considered and are not affected.
+    pub unmatched: Vec<Kind>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SourceEvent {
+    Add,
+    Update,
+    Delete,
+}
+
+/// How many more writes may begin.
+#[derive(Clone, Copy, Debug)]
+pub struct Room {
+    pub restarts: usize,
+    pub records: usize,
+}

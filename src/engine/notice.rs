@@ -1,0 +1,230 @@
+//! Every decision that a user can read about. One value feeds the log, the Event, the metric and the
+//! alert.
+
+use crate::accessor::Restart;
+use crate::decide::record::{Outcome, RecordError};
+use crate::decide::{Change, describe};
+use crate::fingerprint::policy::Problem;
+use crate::fingerprint::{Name, RECORD_ANNOTATION, WorkloadId};
+use crate::pace::Reason;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Notice {
+    Adopted,
+    Absorbed(Vec<Change>),
+    Restarted {
+        changes: Vec<Change>,
+        run: Option<Name>,
+    },
+    WouldRestart(Vec<Change>),
+    /// Content returned, and no container had started on the value in between.
+    Spared(Vec<Change>),
+    Waiting {
+        reason: Reason,
+        detail: String,
+        changes: Vec<Change>,
+    },
+    /// A write was refused. `is_new` is false while it is refused in the same words.
+    Refused {
+        restart: bool,
+        why: String,
+        is_new: bool,
+    },
+    Finished {
+        outcome: Outcome,
+        detail: String,
+    },
+    PodBlocks(String),
+    Resumed,
+    InvalidAnnotation(Problem),
+    InvalidRecord(RecordError),
+    KeyChanged,
+    Contested {
+        other_key: bool,
+    },
+}
+
+impl Notice {
+    /// The reason of its Event. Routine matters and repeats go to the log alone.
+    pub fn event_reason(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Adopted
+            | Self::Absorbed(_)
+            | Self::WouldRestart(_)
+            | Self::Refused { is_new: false, .. }
+            | Self::Waiting {
+                reason: Reason::Refused,
+                ..
+            }
+            | Self::Finished {
+                outcome: Outcome::Rolling,
+                ..
+            } => return None,
+            Self::Restarted { .. } => "Reloaded",
+            Self::Spared(_) => "RestartSkipped",
+            Self::Waiting {
+                reason: Reason::Notify,
+                ..
+            } => "Stale",
+            Self::Waiting {
+                reason: Reason::Flapping,
+                ..
+            } => "Flapping",
+            Self::Waiting { .. } => "RestartWaiting",
+            Self::Refused { .. } => "ReloadFail",
+            Self::Finished {
+                outcome: Outcome::Succeeded,
+                ..
+            } => "RolloutSucceeded",
+            Self::Finished {
+                outcome: Outcome::Failed,
+                ..
+            } => "RolloutFailed",
+            Self::Finished {
+                outcome: Outcome::Reverted,
+                ..
+            } => "RestartReverted",
+            Self::Finished {
+                outcome: Outcome::Owner,
+                ..
+            } => "RolloutWaiting",
+            Self::PodBlocks(_) => "PodBlocksRollout",
+            Self::Resumed => "Resumed",
+            Self::InvalidAnnotation(_) => "InvalidAnnotation",
+            Self::InvalidRecord(_) => "InvalidRecord",
+            Self::KeyChanged => "KeyChanged",
+            Self::Contested { .. } => "RecordContested",
+        })
+    }
+
+    /// Whether someone should look at it.
+    pub fn is_warning(&self) -> bool {
+        match self {
+            Self::Waiting { reason, .. } => matches!(
+                reason,
+                Reason::Notify
+                    | Reason::Flapping
+                    | Reason::InvalidAnnotation
+                    | Reason::MissingSource
+                    | Reason::AfterUnknown
+                    | Reason::AfterCycle
+                    | Reason::Halted
+            ),
+            Self::Finished { outcome, .. } => {
+                matches!(outcome, Outcome::Failed | Outcome::Reverted)
+            }
+            Self::Refused { .. }
+            | Self::PodBlocks(_)
+            | Self::InvalidAnnotation(_)
+            | Self::InvalidRecord(_)
+            | Self::KeyChanged
+            | Self::Contested { .. } => true,
+            Self::Adopted
+            | Self::Absorbed(_)
+            | Self::Restarted { .. }
+            | Self::WouldRestart(_)
+            | Self::Spared(_)
+            | Self::Resumed => false,
+        }
+    }
+
+    pub fn text(&self, workload: &WorkloadId) -> String {
+        let cause = |changes: &[Change]| describe(changes, &workload.namespace);
+        let (verb, done) = match workload.kind.restart {
+            Restart::Patch => ("restart", "Restarted"),
+            Restart::Recreate => ("recreate", "Recreated"),
+            Restart::Trigger => ("run", "Ran"),
+        };
+        match self {
+            Self::Adopted => "Adopted as it stands, without a restart".into(),
+            Self::Absorbed(changes) => {
+                format!(
+                    "No restart needed: {}, and the pods have been replaced since",
+                    cause(changes)
+                )
+            }
+            Self::Restarted {
+                changes,
+                run: Some(run),
+            } => format!("Started job/{run} because {}", cause(changes)),
+            Self::Restarted { changes, run: None } => format!("{done} because {}", cause(changes)),
+            Self::WouldRestart(changes) => {
+                format!("Dry run: would {verb} because {}", cause(changes))
+            }
+            Self::Spared(changes) => {
+                format!(
+                    "No restart needed: {}, and no container started in between",
+                    cause(changes)
+                )
+            }
+            Self::Waiting {
+                reason: Reason::Notify,
+                changes,
+                ..
+            } => {
+                format!(
+                    "The pods are stale: {}. The strategy is notify, so they are left running",
+                    cause(changes)
+                )
+            }
+            Self::Waiting {
+                reason,
+                detail,
+                changes,
+            } => {
+                format!(
+                    "Waiting to {verb} ({}): {detail}. Cause: {}",
+                    reason.as_str(),
+                    cause(changes)
+                )
+            }
+            Self::Refused {
+                restart: true, why, ..
+            } => format!("Cannot {verb} it, and will keep trying: {why}"),
+            Self::Refused {
+                restart: false,
+                why,
+                ..
+            } => {
+                format!("Cannot write {RECORD_ANNOTATION}, and will keep trying: {why}")
+            }
+            Self::Finished { outcome, detail } => match outcome {
+                Outcome::Rolling => "The rollout is under way".into(),
+                Outcome::Succeeded => "The rollout succeeded".into(),
+                Outcome::Failed => format!("The rollout failed: {detail}"),
+                Outcome::Owner => format!("The rollout waits for the workload's owner: {detail}"),
+                Outcome::Reverted => format!(
+                    "The restart was reverted: {detail}. It will not be written again; if a tool \
+                     resets this template, set reroll/strategy: evict"
+                ),
+            },
+            Self::PodBlocks(pod) => format!(
+                "An ordered StatefulSet does not replace a pod that is not ready: delete pod {pod} \
+                 if it stays so, and the new content will roll out"
+            ),
+            Self::Resumed => "Resumed: the pause period is over".into(),
+            Self::InvalidAnnotation(problem) if problem.holds => {
+                format!("Restarts are held: {problem}")
+            }
+            Self::InvalidAnnotation(problem) => format!("Skipping a value: {problem}"),
+            Self::InvalidRecord(error @ RecordError::Newer(_)) => {
+                format!("Leaving the workload alone because of its {RECORD_ANNOTATION}: {error}")
+            }
+            Self::InvalidRecord(error) => {
+                format!("Replacing {RECORD_ANNOTATION}, without a restart: {error}")
+            }
+            Self::KeyChanged => format!(
+                "{RECORD_ANNOTATION} was made with another key, so the workload is adopted anew; \
+                 changes from before now are not caught up"
+            ),
+            Self::Contested { other_key: true } => format!(
+                "The key of {RECORD_ANNOTATION} keeps changing: two installations of reroll cover \
+                 this workload. Backing off; remove one, or narrow its scope"
+            ),
+            Self::Contested { other_key: false } => format!(
+                "Something keeps removing or resetting {RECORD_ANNOTATION}. Backing off; changes \
+                 made while reroll is down may be missed"
+            ),
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Takes in news of sources, and passes it to their users.
+
+use jiff::Timestamp;
+
+use super::tracked::Evidence;
+use super::{Effect, Engine, Observation, SourceEvent};
+use crate::fingerprint::{Rotation, Selection, Source, SourceId, SourceKind};
+use crate::index::{Feed, Lookup, Resource, Sighting, Stamp, Transition};
+
+/// Under a label selector, a source that turns up this soon after its creation was created with the
+/// label; a later one has gained it.
+const JUST_CREATED_SECONDS: i64 = 10;
+
+impl Engine {
+    pub(super) fn on_source_seen(
+        &mut self,
+        id: &SourceId,
+        source: Source,
+        evidence: Evidence,
+        now: Timestamp,
+    ) {
+        if id.kind == SourceKind::SecretProviderClass {
+            self.rotations.set_class(id, source);
+            return self.refresh_class(id, now);
+        }
+        let asked = match evidence {
+            Evidence::Watched => None,
+            Evidence::Listed { began } => Some(began),
+        };
+        self.on_source(id, Sighting::Present(source), asked, now);
+    }
+
+    pub(super) fn on_source_deleted(&mut self, id: &SourceId, version: u64, now: Timestamp) {
+        let sighting = if id.kind == SourceKind::SecretProviderClass {
+            self.rotations.remove_class(id);
+            Sighting::Hidden { version }
+        } else {
+            Sighting::Deleted { version }
+        };
+        self.on_source(id, sighting, None, now);
+    }
+
+    pub(super) fn drop_unlisted_sources(&mut self, feed: &Feed, now: Timestamp) {
+        let began = self.sources.feeds.state(feed).list_began;
+        let unlisted = self.sources.unlisted(feed).into_iter();
+        for id in unlisted.filter(|id| id.kind != SourceKind::SecretProviderClass) {
+            let version = self.sources.stamp(&id).version;
+            let sighting = if self.sources.filtered {
+                Sighting::Hidden { version }
+            } else {
+                Sighting::Deleted { version }
+            };
+            self.on_source(&id, sighting, Some(began), now);
+        }
+    }
+
+    pub(super) fn on_rotation(&mut self, status: Rotation, evidence: Evidence, now: Timestamp) {
+        let class = status.class.clone();
+        let is_listed = matches!(evidence, Evidence::Listed { .. });
+        self.rotations.set_status(status, self.arrival, is_listed);
+        // Which status speaks for a class is not known before the list ends.
+        if !is_listed {
+            self.refresh_class(&class, now);
+        }
+    }
+
+    pub(super) fn finish_rotations_list(&mut self, feed: &Feed, began: u64, now: Timestamp) {
+        self.rotations.drop_unlisted(feed, began);
+        self.sources.feeds.list_ended(feed, true);
+        for class in self
+            .rotations
+            .classes()
+            .iter()
+            .filter(|class| feed.covers(&class.namespace))
+        {
+            self.refresh_class(class, now);
+        }
+    }
+
+    fn refresh_class(&mut self, id: &SourceId, now: Timestamp) {
+        let statuses = self
+            .sources
+            .feeds
+            .covering(Resource::Rotations, &id.namespace);
+        if let Some(source) = self.rotations.source(id).filter(|_| !statuses.listing) {
+            // It is put together from two feeds, so its versions need not rise.
+            let asked = self.next_arrival();
+            self.on_source(id, Sighting::Present(source), Some(asked), now);
+        }
+    }
+
+    /// `asked` is when the list or read that brought the sighting began; a watch event has none.
+    pub(super) fn on_source(
+        &mut self,
+        id: &SourceId,
+        sighting: Sighting,
+        asked: Option<u64>,
+        now: Timestamp,
+    ) {
+        // When something went in a gap is not known, so no deploy can be shown to be later.
+        let is_undated = asked.is_some() && !matches!(sighting, Sighting::Present(_));
+        let stamp = Stamp {
+            arrival: self.arrival,
+            version: if is_undated {
+                u64::MAX
+            } else {
+                sighting.version()
+            },
+        };
+        let Some(transition) = self.sources.apply(id, sighting, self.arrival, asked) else {
+            return;
+        };
+        let (before, after) = (transition.before(), self.sources.lookup(id));
+        let just_created = after
+            .source()
+            .map(|source| source.created)
+            .filter(|created| {
+                let is_new_to_filter = self.sources.filtered
+                    && asked.is_none()
+                    && matches!(transition, Transition::FromUnknown);
+                is_new_to_filter && now.as_second() - created <= JUST_CREATED_SECONDS
+            });
+
+        let (mut matched, mut unmatched) = (Vec::new(), Vec::new());
+        let users = if is_same(before, after) {
+            Vec::new()
+        } else {
+            self.users.of(id)
+        };
+        for user in users {
+            let Some(tracked) = self.tracked.get_mut(&user) else {
+                continue;
+            };
+            let has_appeared = just_created >= Some(tracked.first_seen.as_second());
+            let before = if has_appeared {
+                Lookup::Missing
+            } else {
+                before
+            };
+            if tracked.source_changed(id, before, &self.sources, self.triggers, stamp, now) {
+                matched.push(tracked.workload.clone());
+            } else {
+                unmatched.push(user.kind.clone());
+            }
+            self.agenda.mark(&user);
+        }
+
+        let (event, triggers) = match (before, after) {
+            (Lookup::Present(old), Lookup::Present(new)) => (
+                SourceEvent::Update,
+                old.content != new.content && !new.provisional,
+            ),
+            (Lookup::Present(_), after) => (
+                SourceEvent::Delete,
+                self.triggers.on_delete && matches!(after, Lookup::Missing),
+            ),
+            (before, Lookup::Present(_)) => {
+                let is_created = matches!(before, Lookup::Missing) || just_created.is_some();
+                (SourceEvent::Add, self.triggers.on_create && is_created)
+            }
+            _ => return,
+        };
+        let is_event = asked.is_none() || triggers;
+        if is_event && self.is_in_scope(&id.namespace) {
+            let content = || {
+                after
+                    .source()
+                    .map(|source| source.content.digest(&Selection::all()))
+                    .unwrap_or_default()
+            };
+            let trigger = triggers.then(content);
+            self.effects.push(Effect::Observed(Observation {
+                source: id.clone(),
+                event,
+                trigger,
+                matched,
+                unmatched,
+            }));
+        }
+    }
+}
+
+/// Whether nothing that any decision reads differs, as after an edit of labels.
+fn is_same(before: Lookup, after: Lookup) -> bool {
+    match (before, after) {
+        (Lookup::Present(old), Lookup::Present(new)) => {
+            old.content == new.content
+                && (
+                    old.created,
+                    old.ignored,
+                    old.matched,
+                    old.provisional,
+                    &old.ignored_keys,
+                ) == (
+                    new.created,
+                    new.ignored,
+                    new.matched,
+                    new.provisional,
+                    &new.ignored_keys,
+                )
+        }
+        _ => false,
+    }
+}

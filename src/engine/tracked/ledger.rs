@@ -1,0 +1,161 @@
+//! The record on a workload, set against the one that should be there.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::decide::record::{Record, RecordError};
+use crate::engine::Notice;
+use crate::fingerprint::{Digest, Name};
+use crate::pace::{Backoff, later};
+
+/// An undo or a `kubectl replace` costs one restoration. More than this many is a fight.
+const FREE_RESTORATIONS: u32 = 3;
+const LONGEST_RESTORATION_DELAY: Duration = Duration::from_mins(10);
+const FIGHT_ENDS_AFTER: Duration = Duration::from_mins(30);
+
+/// Identifies one record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Edition {
+    pub counter: u64,
+    pub text: Digest,
+    pub body: Digest,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    /// The newest record that we wrote or read. It outranks any older one that comes back.
+    newest: Option<Edition>,
+    /// The text now on the workload.
+    shown: Option<Digest>,
+    /// The text now on the workload was made with our key.
+    pub is_ours: bool,
+    /// It is of a newer format, so the workload is not ours to touch.
+    pub is_foreign_format: bool,
+    has_other_key: bool,
+    restorations: Backoff,
+    next_restoration: Timestamp,
+}
+
+impl Ledger {
+    /// Takes in the annotation. Returns the record if it knows more than we do.
+    pub fn observe(
+        &mut self,
+        text: Option<&str>,
+        key: Digest,
+        uid: &Name,
+        notices: &mut Vec<Notice>,
+    ) -> Option<Record> {
+        let shown = text.map(|text| Digest::of([text]));
+        if shown == self.shown {
+            return None;
+        }
+        self.shown = shown;
+        self.is_ours = self.is_in_place();
+        (self.is_foreign_format, self.has_other_key) = (false, false);
+        let (text, shown) = text.zip(shown).filter(|_| !self.is_ours)?;
+
+        let record = match Record::parse(text) {
+            Ok(record) => record,
+            Err(error) => {
+                self.is_foreign_format = matches!(error, RecordError::Newer(_));
+                if self.is_foreign_format || self.restorations.failures() < FREE_RESTORATIONS {
+                    notices.push(Notice::InvalidRecord(error));
+                }
+                return None;
+            }
+        };
+        self.is_ours = record.key == key;
+        if record.uid != *uid {
+            return None;
+        }
+        if !self.is_ours {
+            self.has_other_key = true;
+            notices.extend(self.newest.is_none().then_some(Notice::KeyChanged));
+            return None;
+        }
+        let edition = Edition {
+            counter: record.counter,
+            text: shown,
+            body: record.body.digest(),
+        };
+        let is_news = self
+            .newest
+            .is_none_or(|newest| edition.counter > newest.counter);
+        let is_respelt = self.newest.is_some_and(|newest| {
+            edition
+                == Edition {
+                    text: shown,
+                    ..newest
+                }
+        });
+        if is_news || is_respelt {
+            self.newest = Some(edition);
+        }
+        is_news.then_some(record)
+    }
+
+    fn is_in_place(&self) -> bool {
+        self.newest
+            .is_some_and(|newest| Some(newest.text) == self.shown)
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.newest.is_none()
+    }
+
+    pub fn next_counter(&self) -> u64 {
+        self.newest
+            .map_or(0, |newest| newest.counter)
+            .saturating_add(1)
+    }
+
+    /// Whether the workload carries a record with this body.
+    pub fn holds(&self, body: Digest) -> bool {
+        self.is_in_place() && self.newest.is_some_and(|newest| newest.body == body)
+    }
+
+    pub fn wrote(&mut self, edition: Edition) {
+        self.newest = Some(edition);
+    }
+
+    /// For a dry run: acts as if a record with this body had been written.
+    pub fn pretend(&mut self, body: Digest) {
+        let text = *self.shown.get_or_insert_default();
+        self.newest = Some(Edition {
+            counter: self.next_counter() - 1,
+            text,
+            body,
+        });
+    }
+
+    /// When a record may next be written for its own sake.
+    pub fn not_before(&self) -> Timestamp {
+        if self.is_in_place() {
+            Timestamp::MIN
+        } else {
+            self.next_restoration
+        }
+    }
+
+    /// Counts a write that put back a record which someone had removed or replaced.
+    pub fn note_restoration(&mut self, now: Timestamp) -> Option<Notice> {
+        if now > later(self.next_restoration, FIGHT_ENDS_AFTER) {
+            self.restorations = Backoff::default();
+        }
+        let delay = self.restorations.fail_up_to(LONGEST_RESTORATION_DELAY);
+        let count = self.restorations.failures();
+        self.next_restoration = if count < FREE_RESTORATIONS {
+            now
+        } else {
+            later(now, delay)
+        };
+        (count == FREE_RESTORATIONS).then_some(Notice::Contested {
+            other_key: self.has_other_key,
+        })
+    }
+
+    pub fn needs_restoration(&self) -> bool {
+        !self.is_blank() && !self.is_in_place()
+    }
+}

@@ -1,0 +1,136 @@
+//! What has happened to a workload's sources since its pods started.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::decide::{Baseline, Change, ChangeKind, Seen, Use};
+use crate::engine::PodSummary;
+use crate::fingerprint::{Name, SourceId};
+use crate::index::{Lookup, Stamp};
+use crate::pace::later;
+use crate::pace::rules::debounce_ends;
+
+/// The latest change to one source.
+#[derive(Clone, Debug)]
+pub struct Touch {
+    pub stamp: Stamp,
+    pub since: Timestamp,
+    pub keys: Vec<Name>,
+    /// We know that the content changed, even if it now equals the baseline again.
+    pub witnessed: bool,
+    /// Our view of the source is known not to be older than the record.
+    pub trusted: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum PodCheck {
+    #[default]
+    NotAsked,
+    Asked(u64),
+    Known(Result<PodSummary, String>),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Staleness {
+    touches: BTreeMap<SourceId, Touch>,
+    /// One for each touch, as of the last [`Self::reconcile`].
+    pub changes: Vec<Change>,
+    burst_began: Timestamp,
+    last_touched: Timestamp,
+    /// The pods, as listed after the last touch.
+    pub pods: PodCheck,
+}
+
+impl Staleness {
+    pub fn is_stale(&self) -> bool {
+        !self.touches.is_empty()
+    }
+
+    pub fn touches(&self) -> &BTreeMap<SourceId, Touch> {
+        &self.touches
+    }
+
+    /// When the first change that is still pending was seen.
+    pub fn since(&self) -> Option<Timestamp> {
+        self.touches.values().map(|touch| touch.since).min()
+    }
+
+    pub fn quiet_at(&self, debounce: Duration) -> Timestamp {
+        debounce_ends(debounce, self.burst_began, self.last_touched)
+    }
+
+    pub fn has_only_returned(&self) -> bool {
+        self.changes
+            .iter()
+            .all(|change| change.kind == ChangeKind::Returned)
+    }
+
+    pub fn touch(&mut self, source: &SourceId, mut touch: Touch, debounce: Duration) {
+        if !self.is_stale() || touch.since > later(self.last_touched, debounce) {
+            self.burst_began = touch.since;
+        }
+        self.last_touched = touch.since;
+        self.pods = PodCheck::NotAsked;
+        if let Some(earlier) = self.touches.remove(source) {
+            touch.since = touch.since.min(earlier.since);
+            touch.witnessed |= earlier.witnessed;
+        }
+        self.touches.insert(source.clone(), touch);
+    }
+
+    /// Settles the touches against the `differences` that there are now, each of which has one.
+    pub fn reconcile(&mut self, mut differences: Vec<Change>, uses: &[Use], baseline: &Baseline) {
+        differences.sort_by(|a, b| a.source.cmp(&b.source));
+        let mut vanished = Vec::new();
+        self.touches.retain(|source, touch| {
+            if differences
+                .binary_search_by(|change| change.source.cmp(source))
+                .is_ok()
+            {
+                return true;
+            }
+            let used = uses
+                .binary_search_by(|used| used.id.cmp(source))
+                .ok()
+                .and_then(|found| uses.get(found));
+            let Some(used) = used.filter(|_| touch.witnessed) else {
+                return false;
+            };
+            let kind = match (used.lookup, baseline.get(source)) {
+                (Lookup::Present(_), _) | (Lookup::Missing, None | Some(Seen::Absent)) => {
+                    ChangeKind::Returned
+                }
+                // It changed and then went out of sight. The change still stands.
+                (Lookup::Missing | Lookup::Unknown, _) => ChangeKind::Changed,
+            };
+            vanished.push(Change::new(used, kind, touch.keys.clone()));
+            true
+        });
+        differences.append(&mut vanished);
+        self.changes = differences;
+        self.release_if_empty();
+    }
+
+    /// Forgets what a restart that was decided at `arrival` and `time` has dealt with.
+    pub fn clear_through(&mut self, arrival: u64, time: Timestamp) {
+        self.touches
+            .retain(|_, touch| touch.stamp.arrival > arrival);
+        for touch in self.touches.values_mut() {
+            touch.since = touch.since.max(time);
+        }
+        self.changes
+            .retain(|change| self.touches.contains_key(&change.source));
+        self.burst_began = self.burst_began.max(time);
+        self.pods = PodCheck::NotAsked;
+        self.release_if_empty();
+    }
+
+    /// An empty map keeps its node, and most workloads are current most of the time.
+    fn release_if_empty(&mut self) {
+        if self.touches.is_empty() {
+            *self = Self::default();
+        }
+    }
+}

@@ -1,0 +1,306 @@
+//! The writes that are out for one workload, and what became of them.
+//!
+//! Each is conditional on one resourceVersion, so of all that were sent against it at most one can
+//! land, and the next watch event tells which. That makes a lost reply harmless without a read.
+
+use std::mem;
+
+use jiff::Timestamp;
+
+use super::ledger::Edition;
+use crate::decide::record::Notes;
+use crate::decide::{Baseline, Change};
+use crate::engine::{Action, Notice, Reply};
+use crate::fingerprint::{Digest, Name, Workload};
+use crate::pace::{Backoff, later};
+
+/// Beyond these, a write that lands late is read like another leader's.
+const MAX_UNANSWERED: usize = 4;
+/// A server error may hide a write that landed. This many in a row mean that none is landing.
+const ERRORS_THAT_MEAN_REFUSAL: u32 = 3;
+
+/// One write, with the state that holds once it has landed.
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub version: u64,
+    pub action: Action,
+    /// `None` if it writes no record.
+    pub edition: Option<Edition>,
+    pub restart: Option<Renewal>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Renewal {
+    pub baseline: Baseline,
+    pub notes: Notes,
+    pub changes: Vec<Change>,
+    /// Everything that had arrived by then is covered.
+    pub arrival: u64,
+    pub at: Timestamp,
+    /// The pod that an ordered StatefulSet will not replace.
+    pub blocking_pod: Option<String>,
+}
+
+impl Attempt {
+    /// The marker is proof too: a webhook may strip the record, and a new Job's names the old one.
+    fn is_shown_by(&self, workload: &Workload, record: Option<Digest>) -> bool {
+        let has_record = self
+            .edition
+            .is_some_and(|edition| Some(edition.text) == record);
+        has_record
+            || self
+                .marker()
+                .is_some_and(|marker| workload.has_marker(marker))
+    }
+
+    fn marker(&self) -> Option<&Name> {
+        match &self.action {
+            Action::Restart {
+                marker: Some(marker),
+                ..
+            }
+            | Action::Recreate { marker } => Some(marker.value()),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Flight {
+    #[default]
+    Idle,
+    Sending,
+    /// Applied; our view is out of date until the watch shows this version.
+    Landing {
+        version: u64,
+        arrival: u64,
+    },
+    /// Failed; the next view of the workload, or this time, ends the pause.
+    Resting(Timestamp),
+}
+
+/// A write that the API server will not take.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub why: String,
+    pub retry_at: Timestamp,
+}
+
+#[derive(Default)]
+struct Lane {
+    backoff: Backoff,
+    errors: u32,
+    refusal: Option<Box<Refusal>>,
+}
+
+#[derive(Default)]
+pub struct Writes {
+    flight: Flight,
+    sending: Option<Box<Attempt>>,
+    unanswered: Vec<Attempt>,
+    /// The marker of the Job that is to replace this one.
+    successor: Option<Name>,
+    /// Kept apart: a policy may refuse a restart and still let us record why it waits.
+    restarts: Lane,
+    records: Lane,
+}
+
+impl Writes {
+    pub fn is_sending(&self) -> bool {
+        self.flight == Flight::Sending
+    }
+
+    /// Whether our view of the workload is about to be overtaken by a restart of our own.
+    pub fn is_restarting(&self) -> bool {
+        match self.flight {
+            Flight::Sending => self
+                .sending
+                .as_ref()
+                .is_none_or(|attempt| attempt.restart.is_some()),
+            Flight::Landing { .. } => true,
+            Flight::Idle | Flight::Resting(_) => false,
+        }
+    }
+
+    /// `Err` if no write may begin, with the time at which to ask again, if any.
+    pub fn ready(&self, now: Timestamp) -> Result<(), Option<Timestamp>> {
+        match self.flight {
+            Flight::Sending | Flight::Landing { .. } => Err(None),
+            Flight::Resting(until) if until > now => Err(Some(until)),
+            Flight::Idle | Flight::Resting(_) => Ok(()),
+        }
+    }
+
+    pub fn restart_refusal(&self) -> Option<&Refusal> {
+        self.restarts.refusal.as_deref()
+    }
+
+    pub fn record_refusal(&self) -> Option<&Refusal> {
+        self.records.refusal.as_deref()
+    }
+
+    /// A restart that may have begun without our having seen it.
+    pub fn possible_restart(&self) -> Option<&Renewal> {
+        let unanswered = self
+            .unanswered
+            .iter()
+            .filter(|_| self.restarts.refusal.is_none());
+        self.sending
+            .as_deref()
+            .into_iter()
+            .chain(unanswered)
+            .find_map(|attempt| attempt.restart.as_ref())
+    }
+
+    pub fn has_unanswered(&self) -> bool {
+        !self.unanswered.is_empty()
+    }
+
+    pub fn is_recreating(&self) -> bool {
+        self.successor.is_some() && matches!(self.flight, Flight::Sending | Flight::Landing { .. })
+    }
+
+    pub fn is_successor(&self, workload: &Workload) -> bool {
+        self.successor
+            .as_ref()
+            .is_some_and(|marker| workload.has_marker(marker))
+    }
+
+    pub fn begin(&mut self, attempt: Attempt) {
+        let recreates = matches!(attempt.action, Action::Recreate { .. });
+        self.successor = attempt.marker().filter(|_| recreates).cloned();
+        self.flight = Flight::Sending;
+        self.sending = Some(Box::new(attempt));
+    }
+
+    /// A write to a deleted workload of the same name is still out, and its reply will come here.
+    pub fn await_predecessors_reply(&mut self) {
+        self.flight = Flight::Sending;
+    }
+
+    /// Notes that the watch has reached `version`, by an event or by a list that began at
+    /// `list_began`. Returns false for a view from before our own write.
+    pub fn catch_up(&mut self, version: u64, list_began: Option<u64>) -> bool {
+        if let Flight::Landing {
+            version: written,
+            arrival,
+        } = self.flight
+        {
+            if version < written && list_began.is_none_or(|began| began < arrival) {
+                return self.successor.is_some();
+            }
+            self.flight = Flight::Idle;
+        }
+        true
+    }
+
+    /// Takes in a view that differs from the last. Returns the attempt that it shows to have landed.
+    pub fn observe(&mut self, workload: &Workload) -> Option<Attempt> {
+        self.stop_resting();
+        if self.sending.is_none() && self.unanswered.is_empty() {
+            return None;
+        }
+        let record = workload.record.as_deref().map(|text| Digest::of([text]));
+        let is_shown = |attempt: &Attempt| attempt.is_shown_by(workload, record);
+        let late = mem::take(&mut self.unanswered).into_iter().find(is_shown);
+        let landed = self
+            .sending
+            .take_if(|attempt| is_shown(attempt))
+            .map(|attempt| *attempt)
+            .or(late)?;
+        self.succeeded(&landed);
+        Some(landed)
+    }
+
+    pub fn stop_resting(&mut self) {
+        if matches!(self.flight, Flight::Resting(_)) {
+            self.flight = Flight::Idle;
+        }
+    }
+
+    /// Takes in the reply while our view is at `version`. Returns the attempt if this is the first
+    /// news that it landed.
+    pub fn replied(
+        &mut self,
+        reply: Reply,
+        version: u64,
+        arrival: u64,
+        now: Timestamp,
+        notices: &mut Vec<Notice>,
+    ) -> Option<Attempt> {
+        self.flight = match reply {
+            Reply::Applied(written) if written > version => Flight::Landing {
+                version: written,
+                arrival,
+            },
+            _ => Flight::Idle,
+        };
+        let attempt = *self.sending.take()?;
+        let restart = attempt.action.restarts();
+        let has_moved_on = version != attempt.version;
+        let lane = if restart {
+            &mut self.restarts
+        } else {
+            &mut self.records
+        };
+        match reply {
+            Reply::Applied(_) => {
+                self.unanswered = Vec::new();
+                self.succeeded(&attempt);
+                return Some(attempt);
+            }
+            Reply::Conflict if has_moved_on => {}
+            Reply::Conflict => self.flight = Flight::Resting(later(now, lane.backoff.fail())),
+            Reply::Refused(why) => notices.push(lane.refuse(restart, why, now)),
+            Reply::Unknown(why) => {
+                lane.errors = lane.errors.saturating_add(1);
+                if lane.errors >= ERRORS_THAT_MEAN_REFUSAL {
+                    notices.push(lane.refuse(restart, why, now));
+                } else {
+                    self.flight = Flight::Resting(later(now, lane.backoff.fail()));
+                }
+                // A CronJob's run is found again by its name instead.
+                if !has_moved_on && attempt.edition.is_some() {
+                    self.unanswered.truncate(MAX_UNANSWERED - 1);
+                    self.unanswered.insert(0, attempt);
+                }
+            }
+        }
+        None
+    }
+
+    /// Notes a refusal that did not come as the reply to a write.
+    pub fn refuse_restart(&mut self, why: String, now: Timestamp) -> Notice {
+        self.restarts.refuse(true, why, now)
+    }
+
+    pub fn forget_restart_failures(&mut self) {
+        self.restarts = Lane::default();
+    }
+
+    fn succeeded(&mut self, attempt: &Attempt) {
+        self.records = Lane::default();
+        if attempt.action.restarts() {
+            self.forget_restart_failures();
+        }
+    }
+}
+
+impl Lane {
+    fn refuse(&mut self, restart: bool, why: String, now: Timestamp) -> Notice {
+        let is_new = self
+            .refusal
+            .as_ref()
+            .is_none_or(|earlier| earlier.why != why);
+        let retry_at = later(now, self.backoff.fail());
+        self.refusal = Some(Box::new(Refusal {
+            why: why.clone(),
+            retry_at,
+        }));
+        Notice::Refused {
+            restart,
+            why,
+            is_new,
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Digests, and the key that keeps them from being guessed.
+
+use std::fmt;
+
+use hmac::{Hmac, KeyInit, Mac};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use sha2::{Digest as _, Sha256};
+
+use super::SourceId;
+
+/// The first 64 bits of a hash. Enough to notice a change: without the key nobody can search for
+/// a collision.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Digest([u8; 8]);
+
+impl Digest {
+    /// Hashes parts that are public or already keyed. Never pass it a value.
+    pub fn of<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> Self {
+        let mut hasher = Hasher::default();
+        for part in parts {
+            hasher.add(part.as_ref());
+        }
+        hasher.finish()
+    }
+
+    fn truncating(hash: [u8; 32]) -> Self {
+        let [a, b, c, d, e, f, g, h, ..] = hash;
+        Self([a, b, c, d, e, f, g, h])
+    }
+}
+
+impl AsRef<[u8]> for Digest {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", u64::from_be_bytes(self.0))
+    }
+}
+
+impl Serialize for Digest {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Digest {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = hex::FromHex::from_hex(String::deserialize(deserializer)?);
+        bytes.map(Self).map_err(serde::de::Error::custom)
+    }
+}
+
+/// Builds a [`Digest::of`] part by part.
+#[derive(Default)]
+pub(super) struct Hasher(Sha256);
+
+impl Hasher {
+    pub(super) fn add(&mut self, part: &[u8]) {
+        self.0.update(length_prefix(part));
+        self.0.update(part);
+    }
+
+    pub(super) fn finish(self) -> Digest {
+        Digest::truncating(self.0.finalize().into())
+    }
+}
+
+/// Keeps `a` = `1;b=2` apart from `a` = `1`, `b` = `2`.
+fn length_prefix(part: &[u8]) -> [u8; 8] {
+    (part.len() as u64).to_be_bytes()
+}
+
+/// The installation's HMAC key.
+#[derive(Clone)]
+pub struct Key(Hmac<Sha256>);
+
+impl Key {
+    pub const LENGTH: usize = 32;
+
+    pub fn new(bytes: &[u8; Self::LENGTH]) -> Self {
+        // HMAC pads a short key with zeros to one block; doing so here leaves no error to handle.
+        let mut block = [0; 64];
+        block[..Self::LENGTH].copy_from_slice(bytes);
+        Self(Hmac::new(&block.into()))
+    }
+
+    /// Names the key in records without revealing it.
+    pub fn id(&self) -> Digest {
+        self.sign(&[b"reroll key id"])
+    }
+
+    /// The digest of one entry. It covers the source's identity, or a tenant could test guesses
+    /// at a value by storing them in a Secret of their own.
+    pub fn entry(&self, source: &SourceId, key: &str, value: &[u8]) -> Digest {
+        self.sign(&[
+            source.kind.name().as_bytes(),
+            source.namespace.as_bytes(),
+            source.name.as_bytes(),
+            key.as_bytes(),
+            value,
+        ])
+    }
+
+    fn sign(&self, parts: &[&[u8]]) -> Digest {
+        let mut mac = self.0.clone();
+        for part in parts {
+            mac.update(&length_prefix(part));
+            mac.update(part);
+        }
+        Digest::truncating(mac.finalize().into_bytes().into())
+    }
+}

@@ -1,0 +1,115 @@
+//! An object's metadata, borrowed from the reply. `managedFields` is skipped unread.
+
+use std::borrow::{Borrow, Cow};
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::Name;
+
+/// Says where decoding failed but not what stood there, which may be a Secret's value.
+#[derive(Debug, thiserror::Error)]
+pub enum DecodeError {
+    #[error("unexpected JSON at byte {0}")]
+    Json(usize),
+    #[error("the value of key {0:?} is not base64")]
+    Base64(String),
+    #[error("its resourceVersion is not a number")]
+    Version,
+}
+
+impl From<serde_json::Error> for DecodeError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Json(error.column())
+    }
+}
+
+/// A string that is copied only if it holds an escape. serde borrows a `Cow` in a field, but not
+/// in a map.
+#[derive(Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+impl Borrow<str> for Text<'_> {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+pub(super) type TextMap<'a> = BTreeMap<Text<'a>, Text<'a>>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Metadata<'a> {
+    #[serde(borrow)]
+    pub name: Cow<'a, str>,
+    #[serde(borrow)]
+    pub namespace: Cow<'a, str>,
+    #[serde(borrow)]
+    pub uid: Cow<'a, str>,
+    #[serde(borrow)]
+    resource_version: Cow<'a, str>,
+    pub generation: i64,
+    creation_timestamp: Option<Timestamp>,
+    deletion_timestamp: Option<Timestamp>,
+    #[serde(borrow)]
+    pub annotations: Option<TextMap<'a>>,
+    owner_references: Option<Vec<Owner>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Owner {
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+    controller: bool,
+}
+
+impl Metadata<'_> {
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        Some(&self.annotations.as_ref()?.get(key)?.0)
+    }
+
+    /// Zero for a manifest that has not been stored.
+    pub fn version(&self) -> Result<u64, DecodeError> {
+        if self.resource_version.is_empty() {
+            return Ok(0);
+        }
+        self.resource_version
+            .parse()
+            .map_err(|_| DecodeError::Version)
+    }
+
+    /// In Unix seconds.
+    pub fn created(&self) -> i64 {
+        self.creation_timestamp.map_or(0, Timestamp::as_second)
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+
+    pub fn controller(&self) -> Option<&Owner> {
+        self.owner_references
+            .iter()
+            .flatten()
+            .find(|owner| owner.controller)
+    }
+}
+
+/// The namespace and name of any object, even one whose other fields do not decode.
+pub fn object_name(json: &[u8]) -> Result<(Name, Name), DecodeError> {
+    #[derive(Deserialize)]
+    struct Object {
+        metadata: Names,
+    }
+    #[derive(Deserialize)]
+    struct Names {
+        #[serde(default)]
+        namespace: Name,
+        name: Name,
+    }
+    let Object { metadata } = serde_json::from_slice(json)?;
+    Ok((metadata.namespace, metadata.name))
+}

@@ -1,0 +1,50 @@
+//! Stage 2, pure: reduces each object, as it is decoded, to the little that decisions need.
+//!
+//! No value of a ConfigMap or Secret leaves this module; keyed digests do.
+
+mod digest;
+mod ids;
+mod metadata;
+mod pattern;
+mod pod;
+pub mod policy;
+mod references;
+mod selection;
+mod source;
+mod template;
+mod workload;
+
+use std::sync::Arc;
+
+pub use digest::{Digest, Key};
+pub use ids::{Name, SourceId, SourceKind, WorkloadId};
+pub use metadata::{DecodeError, object_name};
+pub use pattern::Pattern;
+pub use pod::Pod;
+pub use policy::Policy;
+pub use references::Reference;
+pub use selection::Selection;
+pub use source::{Content, Rotation, Source};
+pub use template::{Container, MARKER_ANNOTATION, Template, variable_name};
+pub use workload::{CONTENT_ANNOTATION, RECORD_ANNOTATION, REQUEST_ANNOTATION, Run, Workload};
+
+use crate::accessor::Kinds;
+use crate::settings::Settings;
+
+/// What decoding depends on. Its methods are in the files of the things they decode.
+pub struct Fingerprinter {
+    pub key: Key,
+    pub settings: Arc<Settings>,
+    pub kinds: Kinds,
+}
+
+impl Fingerprinter {
+    pub fn new(key: Key, settings: Arc<Settings>) -> Self {
+        let kinds = Kinds::new(&settings);
+        Self {
+            key,
+            settings,
+            kinds,
+        }
+    }
+}

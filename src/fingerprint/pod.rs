@@ -1,0 +1,73 @@
+//! A pod, reduced to when it started and whether it serves.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::metadata::Metadata;
+use super::{DecodeError, Name, WorkloadId};
+use crate::accessor::json::{condition, items, text};
+
+#[derive(Clone, Debug, Default)]
+pub struct Pod {
+    pub name: Name,
+    pub uid: Name,
+    /// In Unix seconds, by the API server's clock.
+    pub created: i64,
+    /// The latest start of any of its containers.
+    pub last_start: Option<Timestamp>,
+    pub ready: bool,
+    pub terminating: bool,
+    /// It has ended for good.
+    pub finished: bool,
+    /// The kind and name of its controller.
+    pub owner: Option<(String, String)>,
+}
+
+impl Pod {
+    pub fn decode(json: &[u8]) -> Result<Self, DecodeError> {
+        #[derive(Deserialize)]
+        struct Object<'a> {
+            #[serde(borrow)]
+            metadata: Metadata<'a>,
+            #[serde(default)]
+            status: Value,
+        }
+        let Object { metadata, status } = serde_json::from_slice(json)?;
+        let starts = ["containerStatuses", "initContainerStatuses"]
+            .iter()
+            .flat_map(|list| items(&status[list]))
+            .flat_map(|container| {
+                let (state, last) = (&container["state"], &container["lastState"]);
+                [&state["running"], &state["terminated"], &last["terminated"]]
+            })
+            .filter_map(|run| text(&run["startedAt"]).parse().ok());
+        Ok(Self {
+            name: (*metadata.name).into(),
+            uid: (*metadata.uid).into(),
+            created: metadata.created(),
+            last_start: starts.max(),
+            ready: condition(&status, "Ready")["status"] == "True",
+            terminating: metadata.is_deleting(),
+            finished: matches!(text(&status["phase"]), "Succeeded" | "Failed"),
+            owner: metadata
+                .controller()
+                .map(|owner| (owner.kind.clone(), owner.name.clone())),
+        })
+    }
+
+    /// Selectors may overlap, so a pod is a workload's only if the workload controls it, directly
+    /// or through an object named after it, as a ReplicaSet is.
+    pub fn belongs_to(&self, workload: &WorkloadId) -> bool {
+        let Some((kind, name)) = &self.owner else {
+            return false;
+        };
+        let suffix = name.strip_prefix(&*workload.name);
+        match suffix.map(|suffix| suffix.strip_prefix('-').ok_or(suffix)) {
+            Some(Err("")) => *kind == workload.kind.name || workload.kind.is_custom(),
+            Some(Ok(_)) if workload.kind.is_custom() => true,
+            Some(Ok(hash)) => !hash.contains('-') && kind.starts_with("Replica"),
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! What a workload's annotations ask for, with the settings' defaults filled in.
+
+mod reader;
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(super) use reader::read;
+
+use super::{Name, Pattern, SourceId, SourceKind, WorkloadId};
+use crate::pace::window::Window;
+use crate::settings::{KeyScope, Settings, Strategy};
+
+pub const STRATEGY: &str = "reroll/strategy";
+pub const KEYS: &str = "reroll/keys";
+pub const IGNORE_KEYS: &str = "reroll/ignore-keys";
+pub const DEBOUNCE: &str = "reroll/debounce";
+pub const MIN_INTERVAL: &str = "reroll/min-interval";
+pub const WINDOW: &str = "reroll/window";
+pub const HOLD: &str = "reroll/hold";
+pub const AFTER: &str = "reroll/after";
+pub const RUN_WHEN_SUSPENDED: &str = "reroll/run-when-suspended";
+pub const ROLLOUT_STRATEGY: &str = "reloader.stakater.com/rollout-strategy";
+pub const WAVE_OPT_IN: &str = "wave.pusher.com/update-on-config-change";
+pub const WAVE_CONFIGMAPS: &str = "wave.pusher.com/extra-configmaps";
+pub const WAVE_SECRETS: &str = "wave.pusher.com/extra-secrets";
+
+/// Why a source counts for a workload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    NamedList,
+    Search,
+    Auto,
+    TypedAuto,
+    AutoReloadAll,
+    Wave,
+    WaveExtra,
+}
+
+/// What the annotations say about one kind of source.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Rules {
+    /// The rule by which every referenced source counts.
+    pub referenced: Option<Rule>,
+    pub search: bool,
+    /// An `auto` annotation is there, and is not true.
+    pub opted_out: bool,
+    pub named: Box<[Pattern]>,
+    pub excluded: Box<[Name]>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pacing {
+    pub debounce: Duration,
+    pub min_interval: Duration,
+    pub window: Option<Arc<Window>>,
+    pub hold: bool,
+    pub after: Box<[WorkloadId]>,
+    pub pause_period: Option<Duration>,
+}
+
+/// An annotation that cannot be read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub annotation: String,
+    /// Printable, and cut short.
+    pub value: String,
+    pub why: String,
+    /// It governs when or how to restart, so guessing could restart at the wrong time.
+    pub holds: bool,
+}
+
+impl Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "cannot read {}: \"{}\": {}",
+            self.annotation, self.value, self.why
+        )
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Policy {
+    rules: [Rules; 3],
+    /// Wave's extra sources.
+    pub extras: Box<[SourceId]>,
+    pub keys: KeyScope,
+    pub ignored_keys: Box<[Name]>,
+    pub strategy: Strategy,
+    /// Restart through the kind's own field and leave the template alone.
+    pub by_field: bool,
+    pub run_when_suspended: bool,
+    pub pacing: Pacing,
+    pub problems: Box<[Problem]>,
+}
+
+impl Policy {
+    pub fn rules(&self, kind: SourceKind) -> &Rules {
+        &self.rules[kind as usize]
+    }
+
+    pub fn is_opted_in(&self) -> bool {
+        let can_match =
+            |rules: &Rules| rules.referenced.is_some() || rules.search || !rules.named.is_empty();
+        self.rules.iter().any(can_match)
+    }
+}
+
+/// The items of a comma-separated annotation.
+pub fn list_items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',')
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
+}
+
+/// The named list, typed auto and exclude annotations of one kind of source.
+pub fn annotation_names(settings: &Settings, kind: SourceKind) -> [&str; 3] {
+    match kind {
+        SourceKind::ConfigMap => [
+            &settings.configmap_annotation,
+            &settings.configmap_auto_annotation,
+            &settings.configmap_exclude_annotation,
+        ],
+        SourceKind::Secret => [
+            &settings.secret_annotation,
+            &settings.secret_auto_annotation,
+            &settings.secret_exclude_annotation,
+        ],
+        SourceKind::SecretProviderClass => [
+            &settings.secretproviderclass_annotation,
+            &settings.secretproviderclass_auto_annotation,
+            &settings.secretproviderclass_exclude_annotation,
+        ],
+    }
+}

@@ -1,0 +1,296 @@
+//! Reads a [`Policy`] from annotations. Nothing here fails: what cannot be read becomes a
+//! [`Problem`].
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{
+    AFTER, DEBOUNCE, HOLD, IGNORE_KEYS, KEYS, MIN_INTERVAL, Pacing, Policy, Problem,
+    ROLLOUT_STRATEGY, RUN_WHEN_SUSPENDED, Rule, Rules, STRATEGY, WAVE_CONFIGMAPS, WAVE_OPT_IN,
+    WAVE_SECRETS, WINDOW, annotation_names, list_items,
+};
+use crate::accessor::Restart;
+use crate::fingerprint::metadata::Metadata;
+use crate::fingerprint::{Fingerprinter, Name, Pattern, SourceId, SourceKind, WorkloadId};
+use crate::settings::{parse_bool, parse_duration};
+use crate::text::{printable, truncate};
+
+const MAX_LIST_ITEMS: usize = 1000;
+const MAX_EXPRESSIONS: usize = 64;
+const MAX_PROBLEMS: usize = 8;
+const MAX_QUOTED_BYTES: usize = 100;
+
+const HOLDS: bool = true;
+const IS_SKIPPED: bool = false;
+
+#[derive(Clone, Copy)]
+enum Place {
+    Workload,
+    Template,
+    /// The workload, else its template.
+    Either,
+}
+
+struct Reader<'a> {
+    context: &'a Fingerprinter,
+    id: &'a WorkloadId,
+    metadata: &'a Metadata<'a>,
+    template_annotations: &'a Value,
+    problems: Vec<Problem>,
+}
+
+pub(in crate::fingerprint) fn read(
+    context: &Fingerprinter,
+    id: &WorkloadId,
+    metadata: &Metadata,
+    template: &Value,
+) -> Policy {
+    let template_annotations = &template["metadata"]["annotations"];
+    let mut reader = Reader {
+        context,
+        id,
+        metadata,
+        template_annotations,
+        problems: Vec::new(),
+    };
+    let settings = &context.settings;
+
+    let wave = reader.flag(Place::Workload, WAVE_OPT_IN);
+    let rollout_strategy = reader
+        .get(Place::Workload, ROLLOUT_STRATEGY)
+        .unwrap_or_default();
+    Policy {
+        pacing: reader.pacing(),
+        strategy: reader
+            .parse(Place::Either, STRATEGY, HOLDS, str::parse)
+            .unwrap_or(settings.reload_strategy),
+        rules: SourceKind::ALL.map(|kind| reader.rules(kind, wave)),
+        extras: if wave {
+            reader.extras()
+        } else {
+            Box::default()
+        },
+        keys: reader
+            .parse(Place::Either, KEYS, IS_SKIPPED, str::parse)
+            .unwrap_or(settings.keys),
+        ignored_keys: reader.names_in_both_places(IGNORE_KEYS),
+        by_field: id.kind.restart_field.is_some()
+            && rollout_strategy.trim().eq_ignore_ascii_case("restart"),
+        run_when_suspended: reader.flag(Place::Either, RUN_WHEN_SUSPENDED),
+        problems: reader.problems.into(),
+    }
+}
+
+impl<'a> Reader<'a> {
+    fn rules(&mut self, kind: SourceKind, wave: bool) -> Rules {
+        let settings = &*self.context.settings;
+        let [named, typed_auto, excluded] = annotation_names(settings, kind);
+        let (auto, search) = (
+            &*settings.auto_annotation,
+            &*settings.auto_search_annotation,
+        );
+
+        // As in Reloader, the workload's and the template's annotations are not merged.
+        let is_on_workload = |key: &&str| self.get(Place::Workload, key).is_some();
+        let place = if [named, auto, typed_auto, search].iter().any(is_on_workload) {
+            Place::Workload
+        } else {
+            Place::Template
+        };
+        let has_value = |key: &&str| {
+            self.get(place, key)
+                .is_some_and(|value| !value.trim().is_empty())
+        };
+        let has_auto = [auto, typed_auto].iter().any(has_value);
+        let reaches_kind = self.id.kind.restart == Restart::Patch;
+
+        let referenced = if self.flag(place, auto) {
+            Some(Rule::Auto)
+        } else if self.flag(place, typed_auto) {
+            Some(Rule::TypedAuto)
+        } else if wave && kind != SourceKind::SecretProviderClass {
+            Some(Rule::Wave)
+        } else {
+            (settings.auto_reload_all && reaches_kind && !has_auto).then_some(Rule::AutoReloadAll)
+        };
+        Rules {
+            referenced,
+            search: self.flag(place, search),
+            opted_out: has_auto && referenced.is_none(),
+            named: self.patterns(place, named),
+            excluded: self.names_in_both_places(excluded),
+        }
+    }
+
+    fn patterns(&mut self, place: Place, annotation: &str) -> Box<[Pattern]> {
+        let mut patterns = Vec::new();
+        let mut expressions = 0;
+        for item in self.list(place, annotation) {
+            match Pattern::new(item) {
+                Ok(pattern) => {
+                    expressions += usize::from(pattern.name().is_none());
+                    patterns.push(pattern);
+                }
+                Err(why) => {
+                    let why = format!("{why}; write names or regular expressions, such as app-.*");
+                    self.report(annotation, item, why, IS_SKIPPED);
+                }
+            }
+            if expressions > MAX_EXPRESSIONS {
+                patterns.pop();
+                let why = format!("a list takes at most {MAX_EXPRESSIONS} regular expressions");
+                self.report(annotation, item, why, IS_SKIPPED);
+                break;
+            }
+        }
+        patterns.into()
+    }
+
+    fn extras(&mut self) -> Box<[SourceId]> {
+        let home = &self.id.namespace;
+        let mut extras = Vec::new();
+        for (kind, annotation) in [
+            (SourceKind::ConfigMap, WAVE_CONFIGMAPS),
+            (SourceKind::Secret, WAVE_SECRETS),
+        ] {
+            for item in self.list(Place::Workload, annotation) {
+                let (namespace, name) = item.split_once('/').unwrap_or((home, item));
+                if !is_object_name(namespace) || !is_object_name(name) {
+                    self.report(annotation, item, "write name or namespace/name", IS_SKIPPED);
+                } else if namespace != &**home && !self.context.settings.allow_cross_namespace {
+                    let why = "a source in another namespace needs --allow-cross-namespace";
+                    self.report(annotation, item, why, IS_SKIPPED);
+                } else {
+                    extras.push(SourceId::new(kind, namespace, name));
+                }
+            }
+        }
+        extras.into()
+    }
+
+    fn pacing(&mut self) -> Pacing {
+        let (context, id) = (self.context, self.id);
+        let settings = &context.settings;
+        let mut duration =
+            |place, annotation: &str| self.parse(place, annotation, HOLDS, parse_duration);
+        let debounce = duration(Place::Either, DEBOUNCE).unwrap_or(settings.debounce);
+        let min_interval = duration(Place::Either, MIN_INTERVAL).unwrap_or(settings.min_interval);
+        let pause_period = id
+            .kind
+            .pausable
+            .then(|| duration(Place::Workload, &settings.pause_deployment_annotation));
+        let window = self.parse(Place::Either, WINDOW, HOLDS, str::parse);
+        Pacing {
+            debounce,
+            min_interval,
+            pause_period: pause_period.flatten().filter(|period| !period.is_zero()),
+            window: window.or_else(|| settings.window.clone()).map(Arc::new),
+            hold: self
+                .parse(Place::Either, HOLD, HOLDS, boolean)
+                .unwrap_or(false),
+            after: self
+                .parse(Place::Either, AFTER, HOLDS, |list| {
+                    dependencies(list, context, id)
+                })
+                .unwrap_or_default(),
+        }
+    }
+
+    fn get(&self, place: Place, annotation: &str) -> Option<&'a str> {
+        match place {
+            Place::Workload => self.metadata.annotation(annotation),
+            Place::Template => self.template_annotations[annotation].as_str(),
+            Place::Either => self
+                .get(Place::Workload, annotation)
+                .or_else(|| self.get(Place::Template, annotation)),
+        }
+    }
+
+    fn parse<T, E: Display>(
+        &mut self,
+        place: Place,
+        annotation: &str,
+        holds: bool,
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Option<T> {
+        let value = self.get(place, annotation)?;
+        parse(value.trim())
+            .map_err(|why| self.report(annotation, value, why, holds))
+            .ok()
+    }
+
+    /// An empty value is false without complaint: charts render one for an unset option.
+    fn flag(&mut self, place: Place, annotation: &str) -> bool {
+        let parse = |value: &str| {
+            if value.is_empty() {
+                Ok(false)
+            } else {
+                boolean(value)
+            }
+        };
+        self.parse(place, annotation, IS_SKIPPED, parse)
+            .unwrap_or(false)
+    }
+
+    fn list(&mut self, place: Place, annotation: &str) -> Vec<&'a str> {
+        let mut items = list_items(self.get(place, annotation).unwrap_or_default());
+        let taken = items.by_ref().take(MAX_LIST_ITEMS).collect();
+        if let Some(item) = items.next() {
+            let why = format!("a list takes at most {MAX_LIST_ITEMS} items");
+            self.report(annotation, item, why, IS_SKIPPED);
+        }
+        taken
+    }
+
+    fn names_in_both_places(&mut self, annotation: &str) -> Box<[Name]> {
+        let mut names = self.list(Place::Workload, annotation);
+        names.extend(self.list(Place::Template, annotation));
+        names.into_iter().map(Name::from).collect()
+    }
+
+    fn report(&mut self, annotation: &str, value: &str, why: impl Display, holds: bool) {
+        let problem = Problem {
+            annotation: annotation.to_owned(),
+            value: printable(&truncate(value, MAX_QUOTED_BYTES)).into_owned(),
+            why: why.to_string(),
+            holds,
+        };
+        if (holds || self.problems.len() < MAX_PROBLEMS) && !self.problems.contains(&problem) {
+            self.problems.push(problem);
+        }
+    }
+}
+
+fn boolean(value: &str) -> Result<bool, &'static str> {
+    parse_bool(value).ok_or("write \"true\" or \"false\"")
+}
+
+fn dependencies(
+    list: &str,
+    context: &Fingerprinter,
+    id: &WorkloadId,
+) -> Result<Box<[WorkloadId]>, String> {
+    const EXAMPLE: &str = "for example \"statefulset/db, deployment/api\"";
+    if list_items(list).nth(MAX_LIST_ITEMS).is_some() {
+        return Err(format!("a list takes at most {MAX_LIST_ITEMS} items"));
+    }
+    let dependency = |item: &str| {
+        let parts = item
+            .split_once('/')
+            .map(|(kind, name)| (kind.trim(), name.trim()));
+        let (kind, name) = parts
+            .filter(|(_, name)| is_object_name(name))
+            .ok_or_else(|| format!("write each workload as kind/name, {EXAMPLE}"))?;
+        let kind = context.kinds.find(kind);
+        let kind = kind.ok_or_else(|| format!("name kinds that reroll watches, {EXAMPLE}"))?;
+        Ok(WorkloadId::new(kind.clone(), id.namespace.clone(), name))
+    };
+    list_items(list).map(dependency).collect()
+}
+
+fn is_object_name(name: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '.';
+    (1..=253).contains(&name.len()) && name.chars().all(is_allowed)
+}

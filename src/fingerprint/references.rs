@@ -1,0 +1,194 @@
+//! Finds what a pod spec takes from sources, down to the key.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{Name, Selection, SourceId, SourceKind};
+use crate::accessor::json::{items, text};
+
+/// Everything that a pod takes from one source.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reference {
+    pub source: SourceId,
+    /// The keys that some container can see.
+    pub visible: Selection,
+    /// The pod starts without the source.
+    pub optional: bool,
+    /// The pod does not start without these keys.
+    pub required_keys: Box<[Name]>,
+    /// The container that Reloader would mark for this source.
+    pub container: usize,
+}
+
+/// Ranks the places where a source is used, in Reloader's order of preference.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Site {
+    Mount(usize),
+    InitMount,
+    Env(usize),
+    InitEnv,
+}
+
+struct Uses<'a> {
+    /// `None` once any use takes the whole source.
+    keys: Option<Vec<&'a str>>,
+    required: bool,
+    required_keys: Vec<&'a str>,
+    site: Site,
+}
+
+#[derive(Default)]
+struct Collector<'a>(BTreeMap<(SourceKind, &'a str), Uses<'a>>);
+
+/// The references of a pod spec, sorted by source. A volume that nothing mounts is invisible, and
+/// the kubelet does not wait for it.
+pub(super) fn references(pod: &Value, namespace: &Name) -> Box<[Reference]> {
+    let mut found = Collector::default();
+    let volumes: BTreeMap<&str, &Value> = items(&pod["volumes"])
+        .iter()
+        .map(|volume| (text(&volume["name"]), volume))
+        .collect();
+    let main = items(&pod["containers"]).iter().enumerate();
+    let main = main.map(|(index, container)| (container, Site::Mount(index), Site::Env(index)));
+    let init = items(&pod["initContainers"]).iter();
+    let init = init.map(|container| (container, Site::InitMount, Site::InitEnv));
+
+    for (container, mount_site, env_site) in main.chain(init) {
+        found.environment(container, env_site);
+        for mount in items(&container["volumeMounts"]) {
+            if let Some(volume) = volumes.get(text(&mount["name"])) {
+                found.volume(volume, text(&mount["subPath"]), mount_site);
+            }
+        }
+    }
+
+    let names = |keys: Vec<&str>| keys.into_iter().map(Name::from).collect::<Vec<_>>();
+    let reference = |((kind, name), uses): ((SourceKind, &str), Uses)| Reference {
+        source: SourceId::new(kind, namespace.clone(), name),
+        visible: uses
+            .keys
+            .map_or_else(Selection::all, |keys| Selection::only(names(keys))),
+        optional: !uses.required,
+        required_keys: names(uses.required_keys).into(),
+        container: match uses.site {
+            Site::Mount(index) | Site::Env(index) => index,
+            Site::InitMount | Site::InitEnv => 0,
+        },
+    };
+    found.0.into_iter().map(reference).collect()
+}
+
+impl<'a> Collector<'a> {
+    fn environment(&mut self, container: &'a Value, site: Site) {
+        for (kind, single, whole) in [
+            (SourceKind::ConfigMap, "configMapKeyRef", "configMapRef"),
+            (SourceKind::Secret, "secretKeyRef", "secretRef"),
+        ] {
+            for variable in items(&container["env"]) {
+                let reference = &variable["valueFrom"][single];
+                let key = text(&reference["key"]);
+                self.add(kind, "name", reference, Some(vec![key]), &[key], site);
+            }
+            for from in items(&container["envFrom"]) {
+                self.add(kind, "name", &from[whole], None, &[], site);
+            }
+        }
+    }
+
+    fn volume(&mut self, volume: &'a Value, sub_path: &'a str, site: Site) {
+        self.files(
+            SourceKind::ConfigMap,
+            "name",
+            &volume["configMap"],
+            sub_path,
+            site,
+        );
+        self.files(
+            SourceKind::Secret,
+            "secretName",
+            &volume["secret"],
+            sub_path,
+            site,
+        );
+        for source in items(&volume["projected"]["sources"]) {
+            self.files(
+                SourceKind::ConfigMap,
+                "name",
+                &source["configMap"],
+                sub_path,
+                site,
+            );
+            self.files(
+                SourceKind::Secret,
+                "name",
+                &source["secret"],
+                sub_path,
+                site,
+            );
+        }
+        let attributes = &volume["csi"]["volumeAttributes"];
+        let class = SourceKind::SecretProviderClass;
+        self.add(class, "secretProviderClass", attributes, None, &[], site);
+    }
+
+    /// A `subPathExpr` is resolved on the node, so such a mount counts as the whole volume.
+    fn files(
+        &mut self,
+        kind: SourceKind,
+        name_field: &str,
+        source: &'a Value,
+        sub_path: &'a str,
+        site: Site,
+    ) {
+        let listed = items(&source["items"]);
+        let key = |item: &'a Value| text(&item["key"]);
+        let visible = if listed.is_empty() {
+            segments(sub_path).next().map(|file| vec![file])
+        } else {
+            let is_mounted = |item: &&Value| {
+                let mut path = segments(text(&item["path"]));
+                segments(sub_path).all(|segment| path.next() == Some(segment))
+            };
+            Some(listed.iter().filter(is_mounted).map(key).collect())
+        };
+        let needed: Vec<&str> = listed.iter().map(key).collect();
+        self.add(kind, name_field, source, visible, &needed, site);
+    }
+
+    fn add(
+        &mut self,
+        kind: SourceKind,
+        name_field: &str,
+        reference: &'a Value,
+        visible: Option<Vec<&'a str>>,
+        needed: &[&'a str],
+        site: Site,
+    ) {
+        let name = text(&reference[name_field]);
+        if name.is_empty() {
+            return;
+        }
+        let uses = self.0.entry((kind, name)).or_insert(Uses {
+            keys: Some(Vec::new()),
+            required: false,
+            required_keys: Vec::new(),
+            site,
+        });
+        match (&mut uses.keys, visible) {
+            (Some(keys), Some(visible)) => keys.extend(visible),
+            (keys, _) => *keys = None,
+        }
+        if reference["optional"] != true {
+            uses.required = true;
+            uses.required_keys.extend(needed);
+        }
+        uses.site = uses.site.min(site);
+    }
+}
+
+/// `..data` is the kubelet's link to the volume's whole content.
+fn segments(path: &str) -> impl Iterator<Item = &str> {
+    path.split('/')
+        .filter(|segment| !matches!(*segment, "" | "." | "..data"))
+}

@@ -1,0 +1,202 @@
+//! ConfigMaps, Secrets and CSI rotations, reduced to one digest per key.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::Deserialize;
+
+use super::metadata::{Metadata, TextMap};
+use super::policy::{IGNORE_KEYS, list_items};
+use super::{DecodeError, Digest, Fingerprinter, Name, Selection, SourceId, SourceKind};
+use crate::settings::parse_bool;
+
+/// A source's keys, sorted, each with the digest of its value.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Content(Arc<[(Name, Digest)]>);
+
+impl FromIterator<(Name, Digest)> for Content {
+    fn from_iter<I: IntoIterator<Item = (Name, Digest)>>(entries: I) -> Self {
+        let mut entries: Vec<_> = entries.into_iter().collect();
+        entries.sort_unstable();
+        entries.dedup_by(|a, b| a.0 == b.0);
+        Self(entries.into())
+    }
+}
+
+impl Content {
+    pub fn entries(&self) -> &[(Name, Digest)] {
+        &self.0
+    }
+
+    pub fn get(&self, key: &str) -> Option<Digest> {
+        let found = self.0.binary_search_by(|(name, _)| (**name).cmp(key));
+        Some(self.0.get(found.ok()?)?.1)
+    }
+
+    pub fn selected<'a>(
+        &'a self,
+        selection: &'a Selection,
+    ) -> impl Iterator<Item = &'a (Name, Digest)> {
+        self.0.iter().filter(|(key, _)| selection.includes(key))
+    }
+
+    /// One digest for the selected entries. Each entry's digest already covers its key.
+    pub fn digest(&self, selection: &Selection) -> Digest {
+        Digest::of(self.selected(selection).map(|(_, digest)| digest))
+    }
+
+    /// The keys that were added, changed or removed on the way to `newer`, sorted.
+    pub fn changed_keys(&self, newer: &Self) -> Vec<Name> {
+        if self == newer {
+            return Vec::new();
+        }
+        let written = newer
+            .0
+            .iter()
+            .filter(|(key, digest)| self.get(key) != Some(*digest));
+        let removed = self.0.iter().filter(|(key, _)| newer.get(key).is_none());
+        let mut keys: Vec<Name> = written.chain(removed).map(|(key, _)| key.clone()).collect();
+        keys.sort_unstable();
+        keys
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Source {
+    /// The resourceVersion.
+    pub version: u64,
+    /// In Unix seconds.
+    pub created: i64,
+    /// Carries Reloader's `ignore`.
+    pub ignored: bool,
+    /// Carries Reloader's `match`.
+    pub matched: bool,
+    /// The content is what one pod was given when it started, and has not been seen to rotate. It
+    /// can serve as a baseline but is never a change.
+    pub provisional: bool,
+    pub ignored_keys: Box<[Name]>,
+    pub content: Content,
+}
+
+/// A SecretProviderClassPodStatus: the versions of a class's objects that one pod has mounted.
+#[derive(Clone, Debug)]
+pub struct Rotation {
+    pub name: Name,
+    pub class: SourceId,
+    pub version: u64,
+    /// It has changed since the pod started.
+    pub updated: bool,
+    pub content: Content,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SourceObject<'a> {
+    #[serde(borrow)]
+    metadata: Metadata<'a>,
+    #[serde(borrow)]
+    data: Option<TextMap<'a>>,
+    #[serde(borrow)]
+    binary_data: Option<TextMap<'a>>,
+}
+
+#[derive(Deserialize)]
+struct RotationObject<'a> {
+    #[serde(borrow)]
+    metadata: Metadata<'a>,
+    #[serde(default)]
+    status: RotationStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RotationStatus {
+    secret_provider_class_name: Name,
+    objects: Option<Vec<MountedObject>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct MountedObject {
+    id: Name,
+    version: String,
+}
+
+impl Fingerprinter {
+    /// Decodes a source as the API server sends it: `stringData` is not read.
+    pub fn source(&self, kind: SourceKind, json: &[u8]) -> Result<(SourceId, Source), DecodeError> {
+        let SourceObject {
+            metadata,
+            data,
+            binary_data,
+        } = serde_json::from_slice(json)?;
+        let id = SourceId::new(kind, &*metadata.namespace, &*metadata.name);
+        let (plain, encoded) = match kind {
+            SourceKind::Secret => (None, data),
+            _ => (data, binary_data),
+        };
+
+        let mut entries = Vec::new();
+        let mut add =
+            |key: &str, value: &[u8]| entries.push((key.into(), self.key.entry(&id, key, value)));
+        for (key, value) in plain.iter().flatten() {
+            add(&key.0, value.0.as_bytes());
+        }
+        for (key, value) in encoded.iter().flatten() {
+            let value = BASE64_STANDARD.decode(value.0.as_bytes());
+            add(
+                &key.0,
+                &value.map_err(|_| DecodeError::Base64(key.0.to_string()))?,
+            );
+        }
+
+        let is_set = |annotation: &str| {
+            let value = metadata.annotation(annotation)?;
+            let flag = parse_bool(value);
+            if flag.is_none() {
+                let (namespace, source) = (&*id.namespace, id.to_string());
+                tracing::warn!(
+                    namespace,
+                    source,
+                    annotation,
+                    "annotation is neither true nor false"
+                );
+            }
+            flag
+        };
+        let ignored_keys = metadata.annotation(IGNORE_KEYS).unwrap_or_default();
+        let source = Source {
+            version: metadata.version()?,
+            created: metadata.created(),
+            ignored: is_set(&self.settings.ignore_annotation) == Some(true),
+            matched: is_set(&self.settings.search_match_annotation) == Some(true),
+            provisional: false,
+            ignored_keys: list_items(ignored_keys).map(Name::from).collect(),
+            content: entries.into_iter().collect(),
+        };
+        Ok((id, source))
+    }
+
+    pub fn rotation(&self, json: &[u8]) -> Result<Rotation, DecodeError> {
+        let RotationObject { metadata, status } = serde_json::from_slice(json)?;
+        let class = SourceId::new(
+            SourceKind::SecretProviderClass,
+            &*metadata.namespace,
+            status.secret_provider_class_name,
+        );
+        let entry = |object: MountedObject| {
+            let digest = self
+                .key
+                .entry(&class, &object.id, object.version.as_bytes());
+            (object.id, digest)
+        };
+        Ok(Rotation {
+            name: (*metadata.name).into(),
+            version: metadata.version()?,
+            updated: metadata.generation > 1,
+            content: status.objects.into_iter().flatten().map(entry).collect(),
+            class,
+        })
+    }
+}

@@ -1,0 +1,168 @@
+//! A pod template, reduced to its identity, its references and the marks that restarts left on it.
+
+use serde_json::Value;
+
+use super::digest::Hasher;
+use super::references::references;
+use super::{Digest, Name, Reference, SourceId, SourceKind};
+use crate::accessor::json::{items, text};
+
+pub const MARKER_ANNOTATION: &str = "reloader.stakater.com/last-reloaded-from";
+
+const VARIABLE_PREFIX: &str = "STAKATER_";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Template {
+    /// Differs whenever the pods would be replaced. Never stored or shown.
+    pub digest: Digest,
+    /// Sorted by source.
+    pub references: Box<[Reference]>,
+    pub containers: Box<[Container]>,
+    /// The hashes in Reloader's annotation and variables.
+    pub markers: Box<[Name]>,
+    /// A label selector for the pods.
+    pub selector: Option<Box<str>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Container {
+    pub name: Box<str>,
+    pub has_env: bool,
+    /// Reloader's variables, each with its position in `env`.
+    pub variables: Box<[(usize, Box<str>)]>,
+}
+
+impl Template {
+    pub(super) fn new(template: &Value, selector: &Value, namespace: &Name) -> Self {
+        let mut markers = Vec::new();
+        let annotation = text(&template["metadata"]["annotations"][MARKER_ANNOTATION]);
+        if let Ok(marker) = serde_json::from_str::<Value>(annotation) {
+            markers.push(text(&marker["hash"]).into());
+        }
+
+        let mut containers = Vec::new();
+        for container in items(&template["spec"]["containers"]) {
+            let env = items(&container["env"]);
+            let mut variables = Vec::new();
+            for (position, variable) in env.iter().enumerate() {
+                if is_marker_variable(text(&variable["name"])) {
+                    variables.push((position, text(&variable["name"]).into()));
+                    markers.push(text(&variable["value"]).into());
+                }
+            }
+            containers.push(Container {
+                name: text(&container["name"]).into(),
+                has_env: !env.is_empty(),
+                variables: variables.into(),
+            });
+        }
+
+        let mut hasher = Hasher::default();
+        hash(template, &mut hasher);
+        Self {
+            digest: hasher.finish(),
+            references: references(&template["spec"], namespace),
+            containers: containers.into(),
+            markers: markers.into(),
+            selector: selector_text(selector)
+                .or_else(|| selector_text(&template["metadata"]["labels"])),
+        }
+    }
+
+    pub fn reference(&self, source: &SourceId) -> Option<&Reference> {
+        let found = self
+            .references
+            .binary_search_by(|reference| reference.source.cmp(source));
+        self.references.get(found.ok()?)
+    }
+}
+
+/// Reloader's variable for a source, such as `STAKATER_APP_CONFIG_CONFIGMAP`.
+pub fn variable_name(source: &SourceId) -> String {
+    let words = source.name.split(|c: char| !c.is_ascii_alphanumeric());
+    let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+    format!(
+        "{VARIABLE_PREFIX}{}_{}",
+        words.join("_"),
+        source.kind.name()
+    )
+    .to_ascii_uppercase()
+}
+
+fn is_marker_variable(name: &str) -> bool {
+    let suffix = name
+        .strip_prefix(VARIABLE_PREFIX)
+        .and_then(|rest| rest.rsplit_once('_'));
+    suffix.is_some_and(|(_, suffix)| {
+        SourceKind::ALL
+            .iter()
+            .any(|kind| kind.name().eq_ignore_ascii_case(suffix))
+    })
+}
+
+/// Leaves out nulls and empty maps, which Kubernetes versions write differently for one template.
+fn hash(value: &Value, hasher: &mut Hasher) {
+    match value {
+        Value::Object(fields) => {
+            hasher.add(b"{");
+            for (name, field) in fields.iter().filter(|(_, field)| !is_void(field)) {
+                hasher.add(name.as_bytes());
+                hash(field, hasher);
+            }
+            hasher.add(b"}");
+        }
+        Value::Array(elements) => {
+            hasher.add(b"[");
+            for element in elements {
+                hash(element, hasher);
+            }
+            hasher.add(b"]");
+        }
+        Value::String(text) => hasher.add(text.as_bytes()),
+        scalar => hasher.add(scalar.to_string().as_bytes()),
+    }
+}
+
+fn is_void(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Object(fields) => fields.values().all(is_void),
+        _ => false,
+    }
+}
+
+/// Writes a `LabelSelector`, or a plain map of labels, as a query. A custom resource can hold any
+/// text there; text that is no label gives no selector, as does one that would select every pod.
+fn selector_text(selector: &Value) -> Option<Box<str>> {
+    fn label(text: &str) -> Option<&str> {
+        let is_label = text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+        is_label.then_some(text)
+    }
+    let expressions = items(&selector["matchExpressions"]);
+    let labels = match selector.get("matchLabels") {
+        Some(labels) => labels.as_object(),
+        None => selector.as_object().filter(|_| expressions.is_empty()),
+    };
+
+    let mut terms = Vec::new();
+    for (key, value) in labels.into_iter().flatten() {
+        terms.push(format!("{}={}", label(key)?, label(value.as_str()?)?));
+    }
+    for expression in expressions {
+        let key = label(text(&expression["key"]))?;
+        let values = items(&expression["values"])
+            .iter()
+            .map(|value| label(text(value)));
+        let values = values.collect::<Option<Vec<_>>>()?.join(",");
+        terms.push(match text(&expression["operator"]) {
+            "In" => format!("{key} in ({values})"),
+            "NotIn" => format!("{key} notin ({values})"),
+            "Exists" => key.to_owned(),
+            "DoesNotExist" => format!("!{key}"),
+            _ => return None,
+        });
+    }
+    (!terms.is_empty()).then(|| terms.join(",").into())
+}

@@ -1,0 +1,195 @@
+//! A workload of any kind, reduced to its policy, its template, its record and its progress.
+
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::{Map, Value};
+
+use super::metadata::Metadata;
+use super::{DecodeError, Fingerprinter, Name, Policy, Template, WorkloadId, policy};
+use crate::accessor::json::text;
+use crate::accessor::{Kind, Restart, Status};
+use crate::text::truncate;
+
+pub const RECORD_ANNOTATION: &str = "reroll/state";
+pub const REQUEST_ANNOTATION: &str = "reroll/request";
+/// On a CronJob's run: a digest of the content that it was started for.
+pub const CONTENT_ANNOTATION: &str = "reroll/content";
+
+const HOOK_ANNOTATIONS: [&str; 2] = ["helm.sh/hook", "argocd.argoproj.io/hook"];
+const MAX_REQUEST_BYTES: usize = 128;
+
+#[derive(Clone, Debug)]
+pub struct Workload {
+    pub id: WorkloadId,
+    pub uid: Name,
+    /// The resourceVersion.
+    pub version: u64,
+    pub generation: i64,
+    pub deleting: bool,
+    pub has_annotations: bool,
+    /// Why this workload is left alone whatever its annotations say.
+    pub exempt: Option<&'static str>,
+    pub policy: Arc<Policy>,
+    pub template: Arc<Template>,
+    /// The Deployment whose template a Rollout borrows. Until [`Self::with_template`] supplies it,
+    /// `template` is empty.
+    pub template_of: Option<Name>,
+    /// The value of the kind's restart field.
+    pub restart_at: Option<Name>,
+    /// Reloader's `paused-at`. One that cannot be read counts as long past.
+    pub paused_at: Option<Timestamp>,
+    pub record: Option<Box<str>>,
+    pub request: Option<Name>,
+    pub status: Status,
+    /// Set for a Job that a CronJob owns.
+    pub run: Option<Box<Run>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub cronjob: Name,
+    pub cronjob_uid: Name,
+    /// Set if we started it.
+    pub content: Option<Name>,
+}
+
+impl Workload {
+    pub fn is_opted_in(&self) -> bool {
+        self.exempt.is_none() && self.policy.is_opted_in()
+    }
+
+    pub fn has_template(&self) -> bool {
+        self.template_of.is_none() || !self.template.containers.is_empty()
+    }
+
+    #[must_use]
+    pub fn with_template(mut self, template: Arc<Template>) -> Self {
+        self.template = template;
+        self
+    }
+
+    /// What restarts have left on the workload, ours or Reloader's.
+    pub fn markers(&self) -> impl Iterator<Item = &Name> {
+        self.template.markers.iter().chain(&self.restart_at)
+    }
+
+    pub fn has_marker(&self, marker: &str) -> bool {
+        self.markers().any(|found| &**found == marker)
+    }
+}
+
+impl Fingerprinter {
+    /// Only malformed metadata is an error. Elsewhere a field of the wrong type reads as absent.
+    pub fn workload(&self, kind: &Kind, json: &[u8]) -> Result<Workload, DecodeError> {
+        let Object { metadata, rest } = serde_json::from_slice(json)?;
+        let id = WorkloadId::new(kind.clone(), &*metadata.namespace, &*metadata.name);
+        let template = rest.pointer(&kind.pod_template).unwrap_or(&Value::Null);
+        let mut policy = policy::read(self, &id, &metadata, template);
+
+        let borrowed = &rest["spec"]["workloadRef"];
+        let borrows = kind.restart_field.is_some() && borrowed["kind"] == "Deployment";
+        policy.by_field |= borrows;
+        let restart_at = kind
+            .restart_field
+            .and_then(|field| rest.pointer(field)?.as_str());
+        let paused_at = metadata.annotation(&self.settings.pause_deployment_time_annotation);
+        let request = metadata.annotation(REQUEST_ANNOTATION);
+        let is_job = kind.restart == Restart::Recreate;
+        let cronjob = metadata
+            .controller()
+            .filter(|owner| is_job && owner.kind == "CronJob");
+
+        Ok(Workload {
+            uid: (*metadata.uid).into(),
+            version: metadata.version()?,
+            generation: metadata.generation,
+            deleting: metadata.is_deleting(),
+            has_annotations: metadata
+                .annotations
+                .as_ref()
+                .is_some_and(|map| !map.is_empty()),
+            exempt: if is_job {
+                job_exemption(&metadata)
+            } else {
+                None
+            },
+            policy: Arc::new(policy),
+            template: Arc::new(if borrows {
+                Template::default()
+            } else {
+                Template::new(template, &rest["spec"]["selector"], &id.namespace)
+            }),
+            template_of: borrows.then(|| text(&borrowed["name"]).into()),
+            restart_at: restart_at.map(Name::from),
+            paused_at: paused_at
+                .filter(|_| kind.pausable)
+                .map(|time| time.trim().parse().unwrap_or_default()),
+            record: metadata.annotation(RECORD_ANNOTATION).map(Box::from),
+            request: request.map(|request| truncate(request, MAX_REQUEST_BYTES).into()),
+            status: kind.status(&rest),
+            run: cronjob.map(|owner| {
+                Box::new(Run {
+                    cronjob: owner.name.as_str().into(),
+                    cronjob_uid: owner.uid.as_str().into(),
+                    content: metadata.annotation(CONTENT_ANNOTATION).map(Name::from),
+                })
+            }),
+            id,
+        })
+    }
+}
+
+fn job_exemption(metadata: &Metadata) -> Option<&'static str> {
+    if metadata.controller().is_some() {
+        Some("another controller owns this Job")
+    } else if HOOK_ANNOTATIONS
+        .iter()
+        .any(|hook| metadata.annotation(hook).is_some())
+    {
+        Some("this Job is a hook")
+    } else {
+        None
+    }
+}
+
+/// Splits off the metadata, whose `managedFields` is often most of the object. The rest stays
+/// untyped so that the accessor can find its way through any kind.
+struct Object<'a> {
+    metadata: Metadata<'a>,
+    rest: Value,
+}
+
+impl<'de> Deserialize<'de> for Object<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(ObjectVisitor)
+    }
+}
+
+struct ObjectVisitor;
+
+impl<'de> Visitor<'de> for ObjectVisitor {
+    type Value = Object<'de>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a Kubernetes object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self::Value, A::Error> {
+        let (mut metadata, mut rest) = (Metadata::default(), Map::new());
+        while let Some(name) = fields.next_key::<String>()? {
+            if name == "metadata" {
+                metadata = fields.next_value()?;
+            } else {
+                rest.insert(name, fields.next_value()?);
+            }
+        }
+        Ok(Object {
+            metadata,
+            rest: rest.into(),
+        })
+    }
+}

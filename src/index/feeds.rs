@@ -1,0 +1,154 @@
+//! The watches that feed the index, and how complete each one's picture is.
+
+use std::collections::BTreeMap;
+
+use crate::accessor::{Kind, Kinds};
+use crate::fingerprint::{Name, SourceKind};
+use crate::settings::Settings;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Resource {
+    Source(SourceKind),
+    /// SecretProviderClassPodStatuses.
+    Rotations,
+    Workload(Kind),
+    /// The namespaces that the namespace selector picks.
+    Namespaces,
+}
+
+impl Resource {
+    pub fn plural(&self) -> &str {
+        match self {
+            Self::Source(kind) => kind.plural(),
+            Self::Rotations => "secretproviderclasspodstatuses",
+            Self::Workload(kind) => kind.resource(),
+            Self::Namespaces => "namespaces",
+        }
+    }
+}
+
+/// One watch: a resource in one namespace, or in all.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Feed {
+    pub resource: Resource,
+    pub namespace: Option<Name>,
+}
+
+impl Feed {
+    /// The feeds that the settings call for. None is for a kind that is switched off.
+    pub fn all(settings: &Settings, kinds: &Kinds) -> Vec<Self> {
+        let is_watched = |kind: &SourceKind| match kind {
+            SourceKind::SecretProviderClass => settings.enable_csi_integration,
+            kind => !settings
+                .resources_to_ignore
+                .iter()
+                .any(|plural| plural == kind.plural()),
+        };
+        let sources = SourceKind::ALL
+            .into_iter()
+            .filter(is_watched)
+            .map(Resource::Source);
+        let resources = sources
+            .chain(
+                settings
+                    .enable_csi_integration
+                    .then_some(Resource::Rotations),
+            )
+            .chain(kinds.enabled().iter().cloned().map(Resource::Workload));
+
+        let mut scopes: Vec<Option<Name>> = settings
+            .namespaces
+            .iter()
+            .map(|name| Some(name.as_str().into()))
+            .collect();
+        scopes.sort();
+        scopes.dedup();
+        let mut feeds = Vec::new();
+        if scopes.is_empty() {
+            scopes.push(None);
+            if settings.namespace_selector.is_some() {
+                feeds.push(Self {
+                    resource: Resource::Namespaces,
+                    namespace: None,
+                });
+            }
+        }
+        for resource in resources {
+            let feed = |namespace: &Option<Name>| Self {
+                resource: resource.clone(),
+                namespace: namespace.clone(),
+            };
+            feeds.extend(scopes.iter().map(feed));
+        }
+        feeds
+    }
+
+    pub fn covers(&self, namespace: &str) -> bool {
+        self.namespace.as_deref().is_none_or(|own| own == namespace)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FeedState {
+    /// A list is due or under way; decisions that need this feed wait for it.
+    pub listing: bool,
+    /// A list has completed and the feed has not been refused since, so absence means something.
+    pub complete: bool,
+    /// The resource is forbidden or not served. Nothing waits for it.
+    pub refused: bool,
+    /// When the latest list began, in order of arrival.
+    pub list_began: u64,
+}
+
+#[derive(Default)]
+pub struct Feeds(BTreeMap<Feed, FeedState>);
+
+impl Feeds {
+    /// Announces a feed. Returns whether it is new.
+    pub fn expect(&mut self, feed: Feed) -> bool {
+        let is_new = !self.0.contains_key(&feed);
+        self.0.entry(feed).or_insert(FeedState {
+            listing: true,
+            ..FeedState::default()
+        });
+        is_new
+    }
+
+    pub fn list_began(&mut self, feed: &Feed, arrival: u64) {
+        let state = self.0.entry(feed.clone()).or_default();
+        state.listing = !state.refused;
+        state.list_began = arrival;
+    }
+
+    pub fn list_ended(&mut self, feed: &Feed, complete: bool) {
+        let state = self.0.entry(feed.clone()).or_default();
+        state.listing = false;
+        state.complete = complete;
+        state.refused = !complete;
+    }
+
+    pub fn state(&self, feed: &Feed) -> FeedState {
+        self.0.get(feed).copied().unwrap_or_default()
+    }
+
+    /// The state of whichever feed covers `namespace`. With none, nothing is known or awaited.
+    pub fn covering(&self, resource: Resource, namespace: &Name) -> FeedState {
+        let mut feed = Feed {
+            resource,
+            namespace: None,
+        };
+        if let Some(state) = self.0.get(&feed) {
+            return *state;
+        }
+        feed.namespace = Some(namespace.clone());
+        self.state(&feed)
+    }
+
+    /// Whether some list of workloads is under way.
+    pub fn is_listing_workloads(&self) -> bool {
+        let is_workload = |feed: &Feed| matches!(feed.resource, Resource::Workload(_));
+        self.0
+            .iter()
+            .any(|(feed, state)| state.listing && is_workload(feed))
+    }
+}

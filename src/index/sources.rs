@@ -1,0 +1,268 @@
+//! The fingerprint of every source, and when each of its keys last changed.
+//!
+//! Watches, lists and single reads all write here, in any order; an older view never replaces a
+//! newer one.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::{Feed, Feeds, Resource, Stamp};
+use crate::fingerprint::{Name, Source, SourceId, SourceKind};
+
+/// How many deleted sources are remembered, so that a lagging watch cannot bring them back.
+const MAX_TOMBSTONES: usize = 1024;
+/// How many removed keys a source remembers.
+const MAX_REMOVED_KEYS: usize = 64;
+const HELM_RELEASE_PREFIX: &str = "sh.helm.release.v1.";
+
+#[derive(Clone, Copy, Debug)]
+pub enum Lookup<'a> {
+    Present(&'a Source),
+    Missing,
+    /// A filter, a missing right or an unfinished list could be hiding it.
+    Unknown,
+}
+
+impl<'a> Lookup<'a> {
+    pub fn source(self) -> Option<&'a Source> {
+        match self {
+            Self::Present(source) => Some(source),
+            Self::Missing | Self::Unknown => None,
+        }
+    }
+}
+
+/// What one event, list item or read says about a source.
+#[derive(Clone, Debug)]
+pub enum Sighting {
+    Present(Source),
+    Deleted {
+        version: u64,
+    },
+    /// It no longer passes the label selector, or was deleted; we cannot tell which.
+    Hidden {
+        version: u64,
+    },
+}
+
+impl Sighting {
+    pub fn version(&self) -> u64 {
+        match self {
+            Self::Present(source) => source.version,
+            Self::Deleted { version } | Self::Hidden { version } => *version,
+        }
+    }
+}
+
+/// What a source was before a sighting replaced it.
+#[derive(Debug)]
+pub enum Transition {
+    From(Source),
+    FromMissing,
+    FromUnknown,
+}
+
+impl Transition {
+    pub fn before(&self) -> Lookup<'_> {
+        match self {
+            Self::From(source) => Lookup::Present(source),
+            Self::FromMissing => Lookup::Missing,
+            Self::FromUnknown => Lookup::Unknown,
+        }
+    }
+}
+
+struct Slot {
+    sighting: Sighting,
+    arrival: u64,
+    /// The latest request that confirmed this view began at this arrival.
+    confirmed: u64,
+    history: Option<Box<History>>,
+}
+
+/// The versions at which we saw a source change.
+#[derive(Default)]
+struct History {
+    appeared: u64,
+    keys: BTreeMap<Name, u64>,
+}
+
+#[derive(Default)]
+pub struct Sources {
+    pub feeds: Feeds,
+    /// A label selector is in force, so a source that is not listed may exist all the same.
+    pub filtered: bool,
+    slots: BTreeMap<SourceId, Slot>,
+    tombstones: VecDeque<(SourceId, u64)>,
+}
+
+impl Sources {
+    pub fn lookup(&self, id: &SourceId) -> Lookup<'_> {
+        match self.slots.get(id).map(|slot| &slot.sighting) {
+            Some(Sighting::Present(source)) => Lookup::Present(source),
+            Some(Sighting::Hidden { .. }) => Lookup::Unknown,
+            _ if !self.is_readable(id) => Lookup::Unknown,
+            None if self.filtered => Lookup::Unknown,
+            Some(Sighting::Deleted { .. }) | None => Lookup::Missing,
+        }
+    }
+
+    /// Whether the API server would show us this source if we asked. A class has no content of its
+    /// own to read.
+    pub fn is_readable(&self, id: &SourceId) -> bool {
+        let is_helm_release =
+            id.kind == SourceKind::Secret && id.name.starts_with(HELM_RELEASE_PREFIX);
+        id.kind != SourceKind::SecretProviderClass
+            && !is_helm_release
+            && self
+                .feeds
+                .covering(Resource::Source(id.kind), &id.namespace)
+                .complete
+    }
+
+    /// The sources of one kind that exist in a namespace.
+    pub fn in_namespace(
+        &self,
+        kind: SourceKind,
+        namespace: &Name,
+    ) -> impl Iterator<Item = &SourceId> {
+        self.slots
+            .range(SourceId::new(kind, namespace.clone(), Name::default())..)
+            .take_while(move |(id, _)| id.kind == kind && id.namespace == *namespace)
+            .filter(|(_, slot)| matches!(slot.sighting, Sighting::Present(_)))
+            .map(|(id, _)| id)
+    }
+
+    /// No change to the source that we know of is later than this.
+    pub fn stamp(&self, id: &SourceId) -> Stamp {
+        let stamp = |slot: &Slot| Stamp {
+            arrival: slot.arrival,
+            version: slot.sighting.version(),
+        };
+        self.slots.get(id).map(stamp).unwrap_or_default()
+    }
+
+    /// Whether a list or read that began after `arrival` has confirmed our view.
+    pub fn is_confirmed_since(&self, id: &SourceId, arrival: u64) -> bool {
+        !self.is_readable(id)
+            || self
+                .slots
+                .get(id)
+                .is_some_and(|slot| slot.confirmed > arrival)
+    }
+
+    pub fn appeared_after(&self, id: &SourceId, version: u64) -> bool {
+        self.history(id)
+            .is_some_and(|history| history.appeared > version)
+    }
+
+    pub fn keys_changed_after(&self, id: &SourceId, version: u64) -> impl Iterator<Item = &Name> {
+        let keys = self
+            .history(id)
+            .into_iter()
+            .flat_map(|history| &history.keys);
+        keys.filter(move |(_, changed)| **changed > version)
+            .map(|(key, _)| key)
+    }
+
+    fn history(&self, id: &SourceId) -> Option<&History> {
+        self.slots.get(id)?.history.as_deref()
+    }
+
+    /// Takes in a sighting, unless we hold a newer one. `asked` is the arrival at which the list or
+    /// read that brought it began; a watch event has none.
+    pub fn apply(
+        &mut self,
+        id: &SourceId,
+        sighting: Sighting,
+        arrival: u64,
+        asked: Option<u64>,
+    ) -> Option<Transition> {
+        if let Some(slot) = self.slots.get_mut(id) {
+            slot.confirmed = slot.confirmed.max(asked.unwrap_or(0));
+            // What was asked for after we got our view is newer whatever its version says: etcd
+            // may have been restored from a backup.
+            let is_authoritative = asked.is_some_and(|asked| asked > slot.arrival);
+            if !is_authoritative && sighting.version() < slot.sighting.version() {
+                return None;
+            }
+        }
+        let was_missing = matches!(self.lookup(id), Lookup::Missing);
+        let (before, confirmed, mut history) = match self.slots.remove(id) {
+            Some(Slot {
+                sighting: Sighting::Present(source),
+                confirmed,
+                history,
+                ..
+            }) => (Transition::From(source), confirmed, history),
+            slot => (
+                if was_missing {
+                    Transition::FromMissing
+                } else {
+                    Transition::FromUnknown
+                },
+                slot.map_or(asked.unwrap_or(0), |slot| slot.confirmed),
+                None,
+            ),
+        };
+        match (&before, &sighting) {
+            (Transition::From(old), Sighting::Present(new)) if old.content != new.content => {
+                history.get_or_insert_default().note_change(old, new);
+            }
+            (Transition::FromMissing, Sighting::Present(new)) => {
+                history.get_or_insert_default().appeared = new.version;
+            }
+            (_, Sighting::Present(_)) => {}
+            _ => self.remember_tombstone(id, arrival),
+        }
+        self.slots.insert(
+            id.clone(),
+            Slot {
+                sighting,
+                arrival,
+                confirmed,
+                history,
+            },
+        );
+        Some(before)
+    }
+
+    /// The sources of a feed that its latest list, now complete, did not hold.
+    pub fn unlisted(&self, feed: &Feed) -> Vec<SourceId> {
+        let began = self.feeds.state(feed).list_began;
+        let is_unlisted = |(id, slot): &(&SourceId, &Slot)| {
+            feed.resource == Resource::Source(id.kind)
+                && feed.covers(&id.namespace)
+                && slot.arrival < began
+                && matches!(slot.sighting, Sighting::Present(_))
+        };
+        self.slots
+            .iter()
+            .filter(is_unlisted)
+            .map(|(id, _)| id.clone())
+            .collect()
+    }
+
+    fn remember_tombstone(&mut self, id: &SourceId, arrival: u64) {
+        self.tombstones.push_back((id.clone(), arrival));
+        if self.tombstones.len() > MAX_TOMBSTONES
+            && let Some((oldest, arrival)) = self.tombstones.pop_front()
+            && self
+                .slots
+                .get(&oldest)
+                .is_some_and(|slot| slot.arrival == arrival)
+        {
+            self.slots.remove(&oldest);
+        }
+    }
+}
+
+impl History {
+    fn note_change(&mut self, old: &Source, new: &Source) {
+        if self.keys.len() > new.content.entries().len() + MAX_REMOVED_KEYS {
+            self.keys.retain(|key, _| new.content.get(key).is_some());
+        }
+        let changed = old.content.changed_keys(&new.content);
+        self.keys
+            .extend(changed.into_iter().map(|key| (key, new.version)));
+    }
+}

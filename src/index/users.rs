@@ -1,0 +1,64 @@
+//! From a source to the workloads that may use it, so that a change costs in proportion to them.
+
+use std::collections::BTreeSet;
+
+use crate::fingerprint::{Name, Pattern, SourceId, SourceKind, Workload, WorkloadId};
+
+/// `None` sorts first, which gives a lookup the start of its range.
+#[derive(Default)]
+pub struct Users(BTreeSet<(SourceId, Option<WorkloadId>)>);
+
+impl Users {
+    pub fn insert(&mut self, workload: &Workload) {
+        self.0.extend(entries(workload));
+    }
+
+    pub fn remove(&mut self, workload: &Workload) {
+        for entry in entries(workload) {
+            self.0.remove(&entry);
+        }
+    }
+
+    /// Those that reference or name the source, and those with a pattern that might match it.
+    pub fn of(&self, source: &SourceId) -> Vec<WorkloadId> {
+        let mut users = Vec::new();
+        for key in [source.clone(), any_name(source.kind, &source.namespace)] {
+            let entries = self
+                .0
+                .range((key.clone(), None)..)
+                .take_while(|(id, _)| *id == key);
+            users.extend(entries.filter_map(|(_, user)| user.clone()));
+        }
+        users.sort_unstable();
+        users.dedup();
+        users
+    }
+}
+
+/// Stands for every source of a kind in a namespace. No object has an empty name.
+fn any_name(kind: SourceKind, namespace: &Name) -> SourceId {
+    SourceId::new(kind, namespace.clone(), Name::default())
+}
+
+/// References that do not count are indexed too: a missing one holds a restart back.
+fn entries(workload: &Workload) -> impl Iterator<Item = (SourceId, Option<WorkloadId>)> {
+    let namespace = &workload.id.namespace;
+    let named = SourceKind::ALL.into_iter().flat_map(move |kind| {
+        let source = move |pattern: &Pattern| match pattern.name() {
+            Some(name) if !pattern.is_expression() => {
+                SourceId::new(kind, namespace.clone(), name.clone())
+            }
+            _ => any_name(kind, namespace),
+        };
+        workload.policy.rules(kind).named.iter().map(source)
+    });
+    let referenced = workload
+        .template
+        .references
+        .iter()
+        .map(|reference| reference.source.clone());
+    referenced
+        .chain(workload.policy.extras.iter().cloned())
+        .chain(named)
+        .map(|source| (source, Some(workload.id.clone())))
+}
