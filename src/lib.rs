@@ -1,6 +1,7 @@
 //! reroll restarts Kubernetes workloads when the ConfigMaps and Secrets they use change.
 
 pub mod accessor;
+pub mod act;
 pub mod api;
 pub mod cli;
 pub mod controller;
@@ -12,3 +13,4 @@ pub mod pace;
 pub mod report;
 pub mod settings;
 pub mod text;
+pub mod watch;

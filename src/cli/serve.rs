@@ -14,9 +14,9 @@ pub async fn run(matches: &ArgMatches) -> anyhow::Result<()> {
         })
         .collect();
     let Loaded { settings, warnings } = settings::load(matches, &environment)?;
+    crate::report::logging::init(&settings);
     for warning in warnings {
         tracing::warn!("{warning}");
     }
-    drop(settings);
-    Ok(())
+    crate::controller::run(settings).await
 }

@@ -5,6 +5,7 @@
 
 mod backoff;
 pub mod canary;
+pub mod eviction;
 mod flap;
 pub mod order;
 pub mod rules;

@@ -1,0 +1,128 @@
+//! Replaces a workload's pods one at a time through the Eviction API.
+//!
+//! It keeps nothing: which pods are old follows from the record, so any leader can carry on.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kube::runtime::watcher::Event;
+use serde_json::{Value, json};
+
+use super::{Actor, Interrupted};
+use crate::accessor::collection;
+use crate::api::{ApiError, escape};
+use crate::engine::{Eviction, Input};
+use crate::fingerprint::{Name, Pod, WorkloadId};
+use crate::pace::Backoff;
+use crate::pace::eviction::{Next, Tally};
+use crate::watch::{Query, Watcher};
+
+/// Creation times are whole seconds. After this, a replacement cannot pass for an old pod.
+const NEXT_SECOND: Duration = Duration::from_secs(1);
+/// A disruption budget can open without any news of these pods.
+const LONGEST_BUDGET_WAIT: Duration = Duration::from_secs(5);
+
+impl Actor {
+    pub async fn evict(&self, workload: &WorkloadId, order: &Eviction) {
+        if self.evict_all(workload, order).await.is_ok() {
+            let done = Input::Evicted {
+                workload: workload.clone(),
+                until: order.until,
+            };
+            // The receiver is gone only when the controller is ending.
+            let _ = self.inputs.send(done).await;
+        }
+    }
+
+    async fn evict_all(&self, workload: &WorkloadId, order: &Eviction) -> Result<(), Interrupted> {
+        self.pause(NEXT_SECOND).await?;
+        let mut watcher = Watcher::new(&self.api, Query::pods_of(workload, &order.selector));
+        let mut pods: BTreeMap<Name, Pod> = BTreeMap::new();
+        let mut tally = Tally::new(order.until, order.replicas);
+        let (mut is_current, mut backoff, mut reported) =
+            (false, Backoff::default(), String::new());
+        loop {
+            let mut retry = Duration::MAX;
+            match tally.next(pods.values()).filter(|_| is_current) {
+                Some(Next::Done) => return Ok(()),
+                Some(Next::Evict(pod)) => match self.evict_pod(workload, pod).await? {
+                    Ok(()) => {
+                        tally.evicted(pod, pods.values());
+                        backoff = Backoff::default();
+                    }
+                    // 409: the name has passed to a new pod, and the watch will say so.
+                    Err(error) if matches!(error.code(), Some(409 | 429)) => {
+                        let (namespace, pod) = (&*workload.namespace, &*pod.name);
+                        tracing::info!(namespace, pod, %error, "the eviction must wait");
+                        retry = backoff.fail_up_to(LONGEST_BUDGET_WAIT);
+                    }
+                    Err(error) => {
+                        self.obstructed(
+                            workload,
+                            format!("cannot evict pod {}: {error}", pod.name),
+                            &mut reported,
+                        )
+                        .await;
+                        retry = backoff.fail();
+                    }
+                },
+                None => {}
+            }
+
+            let Ok(event) = self
+                .unless_stopping(tokio::time::timeout(retry, watcher.next()))
+                .await?
+            else {
+                continue;
+            };
+            let mut update = |json: &[u8], exists: bool| {
+                if let Ok(pod) = Pod::decode(json) {
+                    pods.remove(&pod.uid);
+                    pods.extend(
+                        (exists && pod.belongs_to(workload)).then(|| (pod.uid.clone(), pod)),
+                    );
+                }
+            };
+            match event {
+                Ok(Some(Event::Init)) => pods.clear(),
+                Ok(Some(Event::InitApply(json) | Event::Apply(json))) => update(&json, true),
+                Ok(Some(Event::Delete(json))) => update(&json, false),
+                Ok(Some(Event::InitDone)) => {}
+                Ok(None) => is_current = true,
+                Err(error) => {
+                    is_current = false;
+                    if error.is_forbidden() {
+                        self.obstructed(
+                            workload,
+                            format!("cannot watch its pods: {error}"),
+                            &mut reported,
+                        )
+                        .await;
+                    }
+                }
+            }
+        }
+    }
+
+    /// A pod that has gone already counts as evicted.
+    async fn evict_pod(
+        &self,
+        workload: &WorkloadId,
+        pod: &Pod,
+    ) -> Result<Result<(), ApiError>, Interrupted> {
+        let pods = collection("v1", "pods", Some(&workload.namespace));
+        let eviction = json!({
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        });
+        let path = format!("{pods}/{}/eviction", escape(&pod.name));
+        Ok(
+            match self.writer()?.create::<Value>(&path, &eviction).await {
+                Err(error) if !error.is_not_found() => Err(error),
+                _ => Ok(()),
+            },
+        )
+    }
+}

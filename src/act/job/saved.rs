@@ -1,0 +1,165 @@
+//! The copy of a Job that outlives its deletion. Pure.
+//!
+//! It is kept in a Secret, because a pod spec can hold credentials. Every later release reads this
+//! format.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::accessor::Kind;
+use crate::accessor::json::{items, text};
+use crate::decide::record::Record;
+use crate::fingerprint::{Digest, Name, RECORD_ANNOTATION, WorkloadId};
+
+pub const LABEL: &str = "reroll/saved-job";
+const DATA_KEY: &str = "job.json";
+const VERSION: u64 = 1;
+
+const SERVER_SET: [&str; 8] = [
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "managedFields",
+    "selfLink",
+];
+const GENERATED_LABELS: [&str; 4] = [
+    "controller-uid",
+    "job-name",
+    "batch.kubernetes.io/controller-uid",
+    "batch.kubernetes.io/job-name",
+];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SavedJob {
+    v: u64,
+    /// The Job that is to be deleted.
+    pub(super) old_uid: String,
+    /// Tells the Job that we made from one that someone else made.
+    marker: Name,
+    managed_fields: Vec<Value>,
+    /// The Job that is to be created. Raw JSON, so fields that we do not know survive.
+    pub(super) job: Value,
+}
+
+impl SavedJob {
+    /// `job` is the live Job, with the marker set.
+    pub(super) fn new(mut job: Value, marker: Name, record: Option<&str>) -> Self {
+        let old_uid = text(&job["metadata"]["uid"]).into();
+        let is_of_spec = |entry: &&Value| entry["subresource"] != "status";
+        let managed_fields = items(&job["metadata"]["managedFields"])
+            .iter()
+            .filter(is_of_spec)
+            .cloned()
+            .collect();
+
+        remove(&mut job, "", &["status"]);
+        remove(&mut job, "/metadata", &SERVER_SET);
+        if job["spec"]["manualSelector"] != true {
+            remove(&mut job, "/spec", &["selector"]);
+            remove(
+                &mut job,
+                "/spec/template/metadata/labels",
+                &GENERATED_LABELS,
+            );
+            // A Job without labels of its own gets its template's from the server.
+            remove(&mut job, "/metadata/labels", &GENERATED_LABELS);
+        }
+        json_patch::merge(
+            &mut job,
+            &json!({"metadata": {"annotations": {RECORD_ANNOTATION: record}}}),
+        );
+        Self {
+            v: VERSION,
+            old_uid,
+            marker,
+            managed_fields,
+            job,
+        }
+    }
+
+    /// `None` for a Secret that holds no copy in a format that we know.
+    pub fn from_secret(secret: &Value) -> Option<Self> {
+        let json = BASE64_STANDARD
+            .decode(text(&secret["data"][DATA_KEY]))
+            .ok()?;
+        serde_json::from_slice(&json)
+            .ok()
+            .filter(|saved: &Self| saved.v == VERSION)
+    }
+
+    pub(super) fn to_secret(&self) -> Value {
+        json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {
+                "name": self.secret_name(),
+                "labels": {LABEL: "true"},
+                "annotations": {"reroll/job": format!("{}/{}", self.namespace(), self.name())},
+            },
+            "data": {DATA_KEY: BASE64_STANDARD.encode(json!(self).to_string())},
+        })
+    }
+
+    /// One name for each Job, so there is never more than one copy of it.
+    pub(super) fn secret_name(&self) -> String {
+        format!("reroll-job-{}", Digest::of([self.namespace(), self.name()]))
+    }
+
+    pub fn id(&self, job: &Kind) -> WorkloadId {
+        WorkloadId::new(job.clone(), self.namespace(), self.name())
+    }
+
+    fn namespace(&self) -> &str {
+        text(&self.job["metadata"]["namespace"])
+    }
+
+    fn name(&self) -> &str {
+        text(&self.job["metadata"]["name"])
+    }
+
+    /// `podReplacementPolicy: Failed` says that old and new pods must not overlap.
+    pub(super) fn propagation(&self) -> &'static str {
+        if self.job["spec"]["podReplacementPolicy"] == "Failed" {
+            "Foreground"
+        } else {
+            "Background"
+        }
+    }
+
+    pub(super) fn is_original_of(&self, live: &Value) -> bool {
+        live["spec"]["template"].to_string().contains(&*self.marker)
+    }
+
+    /// Gives the new Job's fields back to their old managers, or the owner's next server-side apply
+    /// would conflict with us; and binds the record to the new UID. `None` if that has been done.
+    pub(super) fn handover(&self, live: &Value) -> Option<Value> {
+        let uid = text(&live["metadata"]["uid"]);
+        let record = |job: &Value| {
+            Record::parse(text(&job["metadata"]["annotations"][RECORD_ANNOTATION])).ok()
+        };
+        if record(live).is_some_and(|record| &*record.uid == uid) {
+            return None;
+        }
+        let mut metadata = json!({"uid": uid});
+        if let Some(mut record) = record(&self.job) {
+            record.uid = uid.into();
+            metadata["annotations"] = json!({RECORD_ANNOTATION: record.to_text()});
+        }
+        if !self.managed_fields.is_empty() {
+            metadata["managedFields"] = json!(self.managed_fields);
+        }
+        Some(json!({"metadata": metadata}))
+    }
+}
+
+fn remove(object: &mut Value, pointer: &str, fields: &[&str]) {
+    if let Some(Value::Object(map)) = object.pointer_mut(pointer) {
+        map.retain(|field, _| !fields.contains(&field.as_str()));
+    }
+}

@@ -1,0 +1,135 @@
+//! Stage 6, I/O: carries out what the engine has decided. Every write to a user's object is here.
+
+mod cronjob;
+mod evict;
+mod job;
+mod patch;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+pub use job::SavedJob;
+
+use crate::api::{Api, ApiError};
+use crate::controller::leader::Leadership;
+use crate::engine::{Action, Input, Reply, Write};
+use crate::fingerprint::{Workload, WorkloadId};
+use crate::settings::Settings;
+
+/// The right to write, for one term of leadership.
+#[derive(Clone)]
+pub struct Actor {
+    pub api: Api,
+    pub settings: Arc<Settings>,
+    /// The controller's own namespace.
+    pub namespace: Arc<str>,
+    pub leadership: Leadership,
+    pub term: u64,
+    /// Ends every wait. Requests that are under way run to their end.
+    pub stopping: CancellationToken,
+    pub inputs: mpsc::Sender<Input>,
+}
+
+/// We are no longer the leader, or are shutting down. The next leader picks the work up.
+#[derive(Clone, Copy, Debug)]
+struct Interrupted;
+
+impl From<Interrupted> for Reply {
+    fn from(_: Interrupted) -> Self {
+        Self::Conflict
+    }
+}
+
+impl From<ApiError> for Reply {
+    fn from(error: ApiError) -> Self {
+        match error {
+            _ if error.is_conflict() || error.is_not_found() => Self::Conflict,
+            // Being told to slow down is no verdict on the write.
+            _ if error.may_have_applied() || error.code() == Some(429) => {
+                Self::Unknown(error.to_string())
+            }
+            _ => Self::Refused(error.to_string()),
+        }
+    }
+}
+
+impl Actor {
+    pub async fn write(&self, write: &Write) -> Reply {
+        let version = match &write.action {
+            Action::Record | Action::Resume | Action::Restart { .. } => self.patch(write).await,
+            Action::Recreate { marker } => self.recreate(write, marker).await,
+            Action::Trigger {
+                marker,
+                name,
+                content,
+                replaces,
+            } => {
+                self.trigger(&write.workload, marker, name, *content, replaces)
+                    .await
+            }
+        };
+        version.map_or_else(|reply| reply, Reply::Applied)
+    }
+
+    async fn patch(&self, write: &Write) -> Result<u64, Reply> {
+        let patch = patch::for_write(write, &self.settings.pause_deployment_time_annotation);
+        Ok(version(
+            &self
+                .writer()?
+                .patch(&write.workload.id.path(), &patch)
+                .await?,
+        ))
+    }
+
+    /// The only way to a write: leadership is checked at the last moment before each.
+    fn writer(&self) -> Result<&Api, Interrupted> {
+        if self.leadership.term() == Some(self.term) {
+            Ok(&self.api)
+        } else {
+            Err(Interrupted)
+        }
+    }
+
+    /// The whole object, provided that it is still the one that the decision was made on.
+    async fn read_unchanged(&self, workload: &Workload) -> Result<Value, Reply> {
+        let object: Value = self.api.get(&workload.id.path()).await?;
+        if version(&object) == workload.version {
+            Ok(object)
+        } else {
+            Err(Reply::Conflict)
+        }
+    }
+
+    async fn unless_stopping<T>(&self, wait: impl Future<Output = T>) -> Result<T, Interrupted> {
+        self.stopping
+            .run_until_cancelled(wait)
+            .await
+            .ok_or(Interrupted)
+    }
+
+    async fn pause(&self, delay: Duration) -> Result<(), Interrupted> {
+        self.unless_stopping(tokio::time::sleep(delay)).await?;
+        self.writer().map(drop)
+    }
+
+    /// Tells the user why a long-running write is stuck, once for each reason in a row.
+    async fn obstructed(&self, workload: &WorkloadId, why: String, last: &mut String) {
+        if why != *last {
+            last.clone_from(&why);
+            // The receiver is gone only when the controller is ending.
+            let _ = self
+                .inputs
+                .send(Input::Obstructed(workload.clone(), why))
+                .await;
+        }
+    }
+}
+
+fn version(object: &Value) -> u64 {
+    let version = crate::accessor::json::text(&object["metadata"]["resourceVersion"]);
+    version.parse().unwrap_or_default()
+}

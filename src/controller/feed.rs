@@ -1,0 +1,195 @@
+//! Runs one feed: watches, decodes, and hands each event to the engine.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use kube::runtime::watcher::Event;
+use serde::de::IgnoredAny;
+use tokio::sync::mpsc;
+
+use super::Shared;
+use super::readiness::Readiness;
+use crate::accessor::{Kind, Origin, collection};
+use crate::api::{ApiError, escape};
+use crate::engine::{Input, Object};
+use crate::fingerprint::{DecodeError, Fingerprinter, SourceId, SourceKind, object_name};
+use crate::index::{Feed, Resource};
+use crate::pace::Backoff;
+use crate::watch::{Query, Watcher, discover};
+
+pub struct Runner {
+    pub shared: Shared,
+    pub fingerprinter: Arc<Fingerprinter>,
+    pub readiness: Readiness,
+    pub inputs: mpsc::Sender<Input>,
+    pub feed: Arc<Feed>,
+}
+
+impl Runner {
+    pub async fn run(self) {
+        let mut backoff = Backoff::default();
+        loop {
+            if let Resource::Workload(kind) = &self.feed.resource
+                && kind.origin != Origin::BuiltIn
+            {
+                self.until_served(kind).await;
+            }
+            self.watch().await;
+            tokio::time::sleep(backoff.fail()).await;
+        }
+    }
+
+    async fn until_served(&self, kind: &Kind) {
+        let mut backoff = Backoff::default();
+        loop {
+            let served = discover(&self.shared.api, kind).await;
+            if served == Ok(true) {
+                return;
+            }
+            self.send(Input::Refused {
+                feed: self.feed.clone(),
+                absent: served.is_ok(),
+            })
+            .await;
+            let (name, api_version) = (&*kind.name, &*kind.api_version);
+            match served {
+                Ok(_) if kind.origin == Origin::Detected => self.readiness.not_needed(&self.feed),
+                Ok(_) => {
+                    if backoff.failures() == 0 {
+                        tracing::warn!(
+                            kind = name,
+                            api_version,
+                            "the cluster does not serve this kind; waiting for it"
+                        );
+                    }
+                    self.readiness.failed(&self.feed, None);
+                }
+                Err(error) => self.report(&error),
+            }
+            tokio::time::sleep(backoff.fail()).await;
+        }
+    }
+
+    /// Returns when the resource turns out not to be served.
+    async fn watch(&self) {
+        let mut watcher = Watcher::new(
+            &self.shared.api,
+            Query::of_feed(&self.feed, &self.shared.settings),
+        );
+        loop {
+            let error = match watcher.next().await {
+                Ok(Some(event)) => {
+                    self.forward(event).await;
+                    continue;
+                }
+                Ok(None) => {
+                    self.readiness.watching(&self.feed);
+                    continue;
+                }
+                Err(error) => error,
+            };
+            self.report(&error);
+            // A broken conversion webhook must not keep other kinds waiting for this one's list.
+            let is_broken_extension = !self.is_built_in() && matches!(error.code(), Some(500..));
+            if error.is_forbidden() || error.is_not_found() || is_broken_extension {
+                self.send(Input::Refused {
+                    feed: self.feed.clone(),
+                    absent: error.is_not_found(),
+                })
+                .await;
+            }
+            if error.is_not_found() || is_broken_extension {
+                return;
+            }
+        }
+    }
+
+    fn is_built_in(&self) -> bool {
+        match &self.feed.resource {
+            Resource::Workload(kind) => kind.origin == Origin::BuiltIn,
+            Resource::Source(kind) => *kind != SourceKind::SecretProviderClass,
+            Resource::Rotations => false,
+            Resource::Namespaces => true,
+        }
+    }
+
+    fn report(&self, error: &ApiError) {
+        let (resource, namespace) = (self.feed.resource.plural(), self.feed.namespace.as_deref());
+        if error.code() == Some(410) {
+            return tracing::info!(resource, namespace, "the watch has expired; listing again");
+        }
+        tracing::warn!(resource, namespace, %error, "cannot watch; trying again");
+        self.shared.metrics.watch_error(resource);
+        let why = self
+            .is_built_in()
+            .then(|| format!("cannot watch {resource}: {error}"));
+        self.readiness.failed(&self.feed, why);
+    }
+
+    async fn forward(&self, event: Event<Bytes>) {
+        let decode = |json: Bytes| {
+            self.decode(&json)
+                .map_err(|error| self.skip(&json, &error))
+                .ok()
+        };
+        let event = match event {
+            Event::Init => Some(Event::Init),
+            Event::InitDone => Some(Event::InitDone),
+            Event::InitApply(json) => decode(json).map(Event::InitApply),
+            Event::Apply(json) => decode(json).map(Event::Apply),
+            Event::Delete(json) => decode(json).map(Event::Delete),
+        };
+        match event {
+            Some(Event::Delete(Object::Source(id, source))) if self.may_be_hidden(&id).await => {
+                self.send(Input::Hidden(id, source.version)).await;
+            }
+            Some(event) => self.send(Input::Feed(self.feed.clone(), event)).await,
+            None => {}
+        }
+    }
+
+    fn decode(&self, json: &[u8]) -> Result<Object, DecodeError> {
+        Ok(match &self.feed.resource {
+            Resource::Source(kind) => {
+                let (id, source) = self.fingerprinter.source(*kind, json)?;
+                Object::Source(id, source)
+            }
+            Resource::Rotations => Object::Rotation(self.fingerprinter.rotation(json)?),
+            Resource::Workload(kind) => {
+                Object::Workload(Box::new(self.fingerprinter.workload(kind, json)?))
+            }
+            Resource::Namespaces => Object::Namespace(object_name(json)?.1),
+        })
+    }
+
+    fn skip(&self, json: &[u8], error: &DecodeError) {
+        let (namespace, name) = object_name(json).unwrap_or_default();
+        let (resource, namespace, name) = (self.feed.resource.plural(), &*namespace, &*name);
+        tracing::warn!(resource, namespace, name, %error, "skipping an object that does not decode");
+        self.shared.metrics.error("decode");
+    }
+
+    /// Under a label selector, losing the label looks like a deletion. The difference is worth a
+    /// request only where deletions restart.
+    async fn may_be_hidden(&self, id: &SourceId) -> bool {
+        let settings = &self.shared.settings;
+        if settings.resource_label_selector.is_none() || !self.is_built_in() {
+            return false;
+        }
+        let sources = collection("v1", id.kind.plural(), Some(&id.namespace));
+        let path = format!("{sources}/{}", escape(&id.name));
+        let is_gone = async || {
+            self.shared
+                .api
+                .get_metadata::<IgnoredAny>(&path)
+                .await
+                .is_err_and(|error| error.is_not_found())
+        };
+        !(settings.reload_on_delete && is_gone().await)
+    }
+
+    async fn send(&self, input: Input) {
+        // The receiver is gone only when the session is ending, and this task with it.
+        let _ = self.inputs.send(input).await;
+    }
+}

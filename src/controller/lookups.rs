@@ -1,0 +1,109 @@
+//! The two reads that the engine can ask for.
+
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+
+use super::Shared;
+use crate::api::ApiError;
+use crate::engine::PodSummary;
+use crate::fingerprint::{Fingerprinter, Pod, SourceId, WorkloadId};
+use crate::index::{Feed, Resource, Sighting};
+use crate::pace::Backoff;
+use crate::watch::{List, Query};
+
+const MAX_CONCURRENT: usize = 8;
+/// After these, the workload is restarted: we cannot show that it may be spared.
+const POD_LIST_TRIES: u32 = 5;
+
+#[derive(Clone)]
+pub struct Lookups {
+    shared: Shared,
+    fingerprinter: Arc<Fingerprinter>,
+    permits: Arc<Semaphore>,
+}
+
+impl Lookups {
+    pub fn new(shared: &Shared, fingerprinter: &Arc<Fingerprinter>) -> Self {
+        let permits = Arc::new(Semaphore::new(MAX_CONCURRENT));
+        Self {
+            shared: shared.clone(),
+            fingerprinter: fingerprinter.clone(),
+            permits,
+        }
+    }
+
+    /// Keeps trying: the workloads that wait for it cannot be decided without it.
+    pub async fn source(&self, id: &SourceId) -> Sighting {
+        let mut backoff = Backoff::default();
+        loop {
+            match self.read_source(id).await {
+                Ok(sighting) => return sighting,
+                Err(error) => {
+                    let (namespace, source) = (&*id.namespace, id.to_string());
+                    tracing::warn!(namespace, source, %error, "cannot read a source; trying again");
+                    tokio::time::sleep(backoff.fail()).await;
+                }
+            }
+        }
+    }
+
+    /// A list of one, not a get: it passes the feed's filters, and dates an absence.
+    async fn read_source(&self, id: &SourceId) -> Result<Sighting, ApiError> {
+        let _permit = self.permits.acquire().await;
+        let settings = &self.shared.settings;
+        let feed = Feed {
+            resource: Resource::Source(id.kind),
+            namespace: Some(id.namespace.clone()),
+        };
+        let mut list = List::new(
+            &self.shared.api,
+            Query::of_feed(&feed, settings).named(&id.name),
+        );
+        let mut found = None;
+        while let Some(json) = list.next().await? {
+            found = Some(self.fingerprinter.source(id.kind, &json));
+        }
+        let version = list.version().parse().unwrap_or_default();
+        Ok(match found {
+            Some(Ok((_, source))) => Sighting::Present(source),
+            None if settings.resource_label_selector.is_none() => Sighting::Deleted { version },
+            Some(Err(_)) | None => Sighting::Hidden { version },
+        })
+    }
+
+    pub async fn pods(&self, workload: &WorkloadId, selector: &str) -> Result<PodSummary, String> {
+        let mut backoff = Backoff::default();
+        loop {
+            match self.list_pods(workload, selector).await {
+                Ok(summary) => return Ok(summary),
+                Err(error) if error.is_forbidden() || backoff.failures() >= POD_LIST_TRIES => {
+                    let why = format!("cannot list its pods: {error}");
+                    tracing::warn!(
+                        namespace = &*workload.namespace,
+                        workload = workload.to_string(),
+                        "{why}"
+                    );
+                    return Err(why);
+                }
+                Err(_) => tokio::time::sleep(backoff.fail()).await,
+            }
+        }
+    }
+
+    async fn list_pods(
+        &self,
+        workload: &WorkloadId,
+        selector: &str,
+    ) -> Result<PodSummary, ApiError> {
+        let _permit = self.permits.acquire().await;
+        let mut list = List::new(&self.shared.api, Query::pods_of(workload, selector));
+        let mut summary = PodSummary::default();
+        while let Some(json) = list.next().await? {
+            let pod = Pod::decode(&json).map_err(ApiError::transport)?;
+            summary.last_start = summary.last_start.max(pod.last_start);
+            summary.newest = summary.newest.max(pod.created);
+        }
+        Ok(summary)
+    }
+}

@@ -1,0 +1,258 @@
+//! Passes what the engine says to the log, the Events, the metrics, the alerts and the webhook.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use super::Shared;
+use crate::decide::record::Outcome;
+use crate::engine::{Engine, Notice, Observation, Reply, SourceEvent, Write};
+use crate::fingerprint::{SourceId, Workload};
+use crate::pace::Reason;
+use crate::report::alerts::{Alert, Alerts};
+use crate::report::events::{Event, Events};
+use crate::report::metrics::Metrics;
+use crate::report::webhook::Webhook;
+use crate::report::{Changed, Subject};
+
+const FLUSH_LIMIT: Duration = Duration::from_secs(3);
+/// A replica lists before it wins the Lease. The Warnings from then are sent once it has.
+const MAX_HELD_WARNINGS: usize = 256;
+const HELD_WARNINGS_EXPIRE: Duration = Duration::from_mins(1);
+
+pub struct Reporter {
+    metrics: Metrics,
+    events: Events,
+    alerts: Alerts,
+    webhook: Option<Webhook>,
+    is_dry_run: bool,
+    is_leading: bool,
+    held: VecDeque<(Instant, Event)>,
+}
+
+impl Reporter {
+    pub(super) fn start(shared: &Shared) -> anyhow::Result<Self> {
+        let Shared {
+            api,
+            settings,
+            metrics,
+            ..
+        } = shared;
+        let instance = settings.pod_name.clone().unwrap_or_else(|| "reroll".into());
+        Ok(Self {
+            events: Events::start(api.clone(), instance),
+            alerts: Alerts::start(settings, metrics.clone())?,
+            webhook: Webhook::start(settings, metrics.clone())?,
+            metrics: metrics.clone(),
+            is_dry_run: settings.dry_run,
+            is_leading: false,
+            held: VecDeque::new(),
+        })
+    }
+
+    pub fn set_leading(&mut self, is_leading: bool) {
+        self.is_leading = is_leading;
+        self.metrics.set_leader(is_leading);
+        if is_leading {
+            for (_, event) in self
+                .held
+                .drain(..)
+                .filter(|(at, _)| at.elapsed() < HELD_WARNINGS_EXPIRE)
+            {
+                self.events.publish(event);
+            }
+        }
+    }
+
+    pub fn notice(&mut self, workload: &Workload, notice: &Notice) {
+        let id = &workload.id;
+        let (text, reason, warning) = (notice.text(id), notice.event_reason(), notice.is_warning());
+        let (namespace, name) = (&*id.namespace, id.to_string());
+        if warning {
+            tracing::warn!(namespace, workload = name, reason, "{text}");
+        } else if self.is_leading {
+            tracing::info!(namespace, workload = name, reason, "{text}");
+        }
+        if self.is_dry_run || self.webhook.is_some() {
+            return;
+        }
+        if let Some(reason) = reason {
+            let event = Event {
+                subject: subject(workload),
+                reason,
+                warning,
+                note: text.clone(),
+            };
+            if self.is_leading {
+                self.events.publish(event);
+            } else if warning {
+                self.held.truncate(MAX_HELD_WARNINGS - 1);
+                self.held.push_front((Instant::now(), event));
+            }
+        }
+        if self.is_leading {
+            self.count_and_alert(workload, notice, text);
+        }
+    }
+
+    fn count_and_alert(&self, workload: &Workload, notice: &Notice, text: String) {
+        match notice {
+            Notice::Restarted { changes, .. } => {
+                if let Some(change) = changes.first() {
+                    self.alerts.send(Alert::Reloaded {
+                        subject: subject(workload),
+                        source: changed(&change.source),
+                    });
+                }
+            }
+            Notice::Waiting { reason, .. } => {
+                self.metrics.wait_started(reason.as_str());
+                if *reason == Reason::Notify {
+                    self.alerts.send(Alert::Stale {
+                        subject: subject(workload),
+                        detail: text,
+                    });
+                }
+            }
+            Notice::Finished { outcome, detail } => {
+                self.metrics
+                    .rollout_finished(&workload.id.kind.name, outcome.as_str());
+                if *outcome != Outcome::Owner {
+                    let (succeeded, detail) = (*outcome == Outcome::Succeeded, detail.clone());
+                    self.alerts.send(Alert::Outcome {
+                        subject: subject(workload),
+                        succeeded,
+                        detail,
+                    });
+                }
+            }
+            Notice::Absorbed(_) => self.metrics.skipped("absorbed"),
+            Notice::Spared(_) => self.metrics.skipped("content_returned"),
+            _ => {}
+        }
+    }
+
+    pub fn observed(&self, observation: &Observation) {
+        let Observation {
+            source,
+            event,
+            trigger,
+            matched,
+            unmatched,
+        } = observation;
+        let event = match event {
+            SourceEvent::Add => "add",
+            SourceEvent::Update => "update",
+            SourceEvent::Delete => "delete",
+        };
+        self.metrics
+            .source_event(event, source.kind.plural(), trigger.is_some());
+        for workload in matched {
+            self.metrics.scanned(&workload.id.kind.name, true);
+        }
+        for kind in unmatched {
+            self.metrics.scanned(&kind.name, false);
+        }
+
+        let Some((webhook, hash)) = self
+            .webhook
+            .as_ref()
+            .zip(*trigger)
+            .filter(|_| self.is_leading)
+        else {
+            return;
+        };
+        if self.is_dry_run {
+            let (namespace, source) = (&*source.namespace, source.to_string());
+            tracing::info!(namespace, source, "Dry run: would call the webhook");
+        } else {
+            webhook.send(
+                changed(source),
+                hash.to_string(),
+                matched.iter().map(|workload| subject(workload)).collect(),
+            );
+        }
+    }
+
+    pub fn write_began(&self, waited: Duration) {
+        self.metrics.queued(1);
+        self.metrics.queue_latency(waited);
+    }
+
+    pub fn write_ended(&self, write: &Write, reply: &Reply, took: Duration) {
+        let id = &write.workload.id;
+        let is_applied = matches!(reply, Reply::Applied(_));
+        if let Reply::Unknown(error) = reply {
+            let (namespace, workload) = (&*id.namespace, id.to_string());
+            tracing::warn!(
+                namespace,
+                workload,
+                error,
+                "a write failed, or its reply was lost; trying again"
+            );
+        }
+        if !is_applied {
+            self.metrics.retried();
+        }
+        // Losing a race for a resourceVersion is no failure.
+        if *reply == Reply::Conflict {
+            return;
+        }
+        self.metrics.reconciled(is_applied, took);
+        if !is_applied {
+            self.metrics.error("update_workload");
+        }
+        if write.action.restarts() {
+            self.metrics
+                .restart(&id.kind.name, &id.namespace, is_applied, took);
+        }
+    }
+
+    pub fn gauges(&self, engine: &Engine, is_restarting: bool) {
+        let census = engine.census();
+        // A standby's view of the waits is second-hand; alerts should fire once.
+        let count = |(reason, count): (Reason, usize)| {
+            (reason.as_str(), if self.is_leading { count } else { 0 })
+        };
+        let stale: Vec<_> = census.by_reason().map(count).collect();
+        self.metrics
+            .set_stale(&stale, census.oldest().filter(|_| self.is_leading));
+        self.metrics.set_workloads(engine.workloads());
+        self.metrics
+            .set_rollouts_in_flight(engine.rollouts_in_flight());
+        self.metrics.queue_depth(engine.backlog());
+        self.events.yield_to_restarts(is_restarting);
+    }
+
+    pub async fn flush(&self) {
+        self.events.yield_to_restarts(false);
+        let webhook = async {
+            if let Some(webhook) = &self.webhook {
+                webhook.flush(FLUSH_LIMIT).await;
+            }
+        };
+        tokio::join!(
+            self.events.flush(FLUSH_LIMIT),
+            self.alerts.flush(FLUSH_LIMIT),
+            webhook
+        );
+    }
+}
+
+fn subject(workload: &Workload) -> Subject {
+    let id = &workload.id;
+    Subject {
+        api_version: id.kind.api_version.clone(),
+        kind: id.kind.name.clone(),
+        namespace: id.namespace.to_string(),
+        name: id.name.to_string(),
+        uid: workload.uid.to_string(),
+    }
+}
+
+fn changed(source: &SourceId) -> Changed {
+    Changed {
+        kind: source.kind.name(),
+        namespace: source.namespace.to_string(),
+        name: source.name.to_string(),
+    }
+}

@@ -1,0 +1,370 @@
+//! The event loop: gives the engine its inputs and the time, and starts a task for each effect.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use tokio::sync::mpsc;
+use tokio::task::{AbortHandle, JoinError, JoinSet};
+use tokio_util::sync::CancellationToken;
+
+use super::key::KeyBytes;
+use super::leader::Leadership;
+use super::lookups::Lookups;
+use super::readiness::Readiness;
+use super::reporter::Reporter;
+use super::traffic::Traffic;
+use super::{Shared, feed, publish};
+use crate::accessor::Kind;
+use crate::act::Actor;
+use crate::engine::{Action, Effect, Engine, Eviction, Input, Reply, Room, Write};
+use crate::fingerprint::{Fingerprinter, WorkloadId};
+use crate::index::Feed;
+use crate::pace::Backoff;
+
+/// A full queue slows the watches down, which bounds memory during a list.
+const INPUT_QUEUE: usize = 64;
+/// Deadlines are wall-clock times, and the wall clock can be set while we sleep.
+const LONGEST_SLEEP: Duration = Duration::from_mins(10);
+
+struct Written {
+    ticket: u64,
+    write: Write,
+    reply: Reply,
+    took: Duration,
+}
+
+pub struct Session<'a> {
+    shared: &'a Shared,
+    reporter: &'a mut Reporter,
+    fingerprinter: Arc<Fingerprinter>,
+    engine: Engine,
+    readiness: Readiness,
+    lookups: Lookups,
+    sender: mpsc::Sender<Input>,
+    inputs: mpsc::Receiver<Input>,
+    leadership: Leadership,
+    /// Present while we lead.
+    actor: Option<Actor>,
+    is_draining: bool,
+    traffic: Traffic,
+    writes: JoinSet<Written>,
+    /// Everything that may simply be dropped at the end.
+    background: JoinSet<()>,
+    /// Dropped when the term ends.
+    term_tasks: JoinSet<()>,
+    evictions: BTreeMap<WorkloadId, AbortHandle>,
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn new(
+        shared: &'a Shared,
+        key: &KeyBytes,
+        leadership: Leadership,
+        reporter: &'a mut Reporter,
+    ) -> Self {
+        let fingerprinter = Arc::new(Fingerprinter::new(key.key(), shared.settings.clone()));
+        let (sender, inputs) = mpsc::channel(INPUT_QUEUE);
+        Self {
+            shared,
+            reporter,
+            engine: Engine::new(&fingerprinter),
+            readiness: Readiness::new(shared),
+            lookups: Lookups::new(shared, &fingerprinter),
+            fingerprinter,
+            sender,
+            inputs,
+            leadership,
+            actor: None,
+            is_draining: false,
+            traffic: Traffic::default(),
+            writes: JoinSet::new(),
+            background: JoinSet::new(),
+            term_tasks: JoinSet::new(),
+            evictions: BTreeMap::new(),
+        }
+    }
+
+    /// Never returns. Cancelling it loses nothing.
+    pub async fn run(&mut self) {
+        loop {
+            self.turn().await;
+        }
+    }
+
+    /// Begins no more writes, and waits for those in flight.
+    pub async fn drain(&mut self, limit: Duration) {
+        self.is_draining = true;
+        let finish = async {
+            while !self.writes.is_empty() {
+                self.turn().await;
+            }
+        };
+        if tokio::time::timeout(limit, finish).await.is_err() {
+            tracing::info!(writes = self.writes.len(), "writes are still in flight");
+        }
+        self.decide();
+    }
+
+    /// Makes writes give up at their next wait. What they had begun is left for the next leader.
+    pub fn interrupt_waits(&self) {
+        if let Some(actor) = &self.actor {
+            actor.stopping.cancel();
+        }
+    }
+
+    async fn turn(&mut self) {
+        self.decide();
+        let sleep = self.next_wake();
+        tokio::select! {
+            Some(input) = self.inputs.recv() => self.engine.handle(input, Timestamp::now()),
+            Some(written) = self.writes.join_next() => self.write_ended(written),
+            Some(ended) = self.background.join_next() => rethrow(ended).unwrap_or_default(),
+            Some(ended) = self.term_tasks.join_next() => rethrow(ended).unwrap_or_default(),
+            () = self.leadership.changed() => {}
+            () = tokio::time::sleep(sleep.unwrap_or_default()), if sleep.is_some() => {}
+        }
+        // Deciding on all that has arrived saves work, and restarts.
+        while let Ok(input) = self.inputs.try_recv() {
+            self.engine.handle(input, Timestamp::now());
+        }
+        while let Some(written) = self.writes.try_join_next() {
+            self.write_ended(written);
+        }
+    }
+
+    fn decide(&mut self) {
+        self.follow_leadership();
+        let room = if self.is_draining {
+            Room {
+                restarts: 0,
+                records: 0,
+            }
+        } else {
+            self.traffic.room(Instant::now())
+        };
+        for effect in self.engine.poll(Timestamp::now(), room) {
+            self.carry_out(effect);
+        }
+        self.reporter
+            .gauges(&self.engine, self.traffic.has_restarts(Instant::now()));
+    }
+
+    fn next_wake(&self) -> Option<Duration> {
+        let until = |deadline: Timestamp| {
+            Timestamp::now()
+                .duration_until(deadline)
+                .try_into()
+                .unwrap_or_default()
+        };
+        let deadline = self
+            .engine
+            .next_deadline()
+            .map(until)
+            .map(|left: Duration| left.min(LONGEST_SLEEP));
+        let now = Instant::now();
+        let room = self.traffic.next_change(now).map(|change| change - now);
+        deadline.into_iter().chain(room).min()
+    }
+
+    fn follow_leadership(&mut self) {
+        let term = self.leadership.term();
+        if term == self.actor.as_ref().map(|actor| actor.term) {
+            return;
+        }
+        self.interrupt_waits();
+        self.term_tasks.abort_all();
+        self.actor = None;
+        self.engine.handle(Input::Leading(false), Timestamp::now());
+        self.reporter.set_leading(term.is_some());
+        let Some(term) = term else {
+            return;
+        };
+        // Lets the engine withdraw the orders of the last term, so that it gives them again.
+        self.decide_as_standby();
+
+        let Shared {
+            api,
+            settings,
+            namespace,
+            ..
+        } = self.shared.clone();
+        let (leadership, inputs) = (self.leadership.clone(), self.sender.clone());
+        let actor = Actor {
+            api,
+            settings,
+            namespace,
+            leadership,
+            term,
+            stopping: CancellationToken::new(),
+            inputs,
+        };
+        self.engine.handle(Input::Leading(true), Timestamp::now());
+        let (kinds, is_dry_run) = (&self.fingerprinter.kinds, self.shared.settings.dry_run);
+        if is_dry_run || !kinds.is_enabled(&kinds.job) {
+            self.engine
+                .handle(Input::Recovering(Vec::new()), Timestamp::now());
+        } else {
+            self.term_tasks
+                .spawn(recover_jobs(actor.clone(), kinds.job.clone()));
+        }
+        if !is_dry_run {
+            self.term_tasks
+                .spawn(publish::settings(self.shared.clone()));
+        }
+        self.actor = Some(actor);
+    }
+
+    fn decide_as_standby(&mut self) {
+        for effect in self.engine.poll(
+            Timestamp::now(),
+            Room {
+                restarts: 0,
+                records: 0,
+            },
+        ) {
+            self.carry_out(effect);
+        }
+    }
+
+    fn carry_out(&mut self, effect: Effect) {
+        let lookups = || self.lookups.clone();
+        match effect {
+            Effect::Write(write) => self.begin_write(write),
+            Effect::Read { source, asked } => {
+                let lookups = lookups();
+                self.answer(async move {
+                    Input::Read {
+                        sighting: lookups.source(&source).await,
+                        source,
+                        asked,
+                    }
+                });
+            }
+            Effect::ListPods {
+                workload,
+                selector,
+                asked,
+            } => {
+                let lookups = lookups();
+                self.answer(async move {
+                    Input::Pods {
+                        pods: lookups.pods(&workload, &selector).await,
+                        workload,
+                        asked,
+                    }
+                });
+            }
+            Effect::Evict(workload, order) => self.direct_eviction(workload, order),
+            Effect::Watch(feed) => self.start_feed(feed),
+            Effect::Notice(workload, notice) => self.reporter.notice(&workload, &notice),
+            Effect::Observed(observation) => self.reporter.observed(&observation),
+        }
+    }
+
+    fn answer(&mut self, input: impl Future<Output = Input> + Send + 'static) {
+        let sender = self.sender.clone();
+        // The receiver outlives every task in this set.
+        self.background
+            .spawn(async move { drop(sender.send(input.await).await) });
+    }
+
+    fn start_feed(&mut self, feed: Feed) {
+        self.readiness.starting(&feed);
+        let runner = feed::Runner {
+            shared: self.shared.clone(),
+            fingerprinter: self.fingerprinter.clone(),
+            readiness: self.readiness.clone(),
+            inputs: self.sender.clone(),
+            feed: Arc::new(feed),
+        };
+        self.background.spawn(runner.run());
+    }
+
+    fn begin_write(&mut self, write: Write) {
+        let (actor, began) = (self.actor.clone(), Instant::now());
+        let may_idle = matches!(write.action, Action::Recreate { .. });
+        let ticket = self.traffic.begin(write.action.restarts(), may_idle, began);
+        self.reporter
+            .write_began(write.queued.duration_until(Timestamp::now()).unsigned_abs());
+        self.writes.spawn(async move {
+            let reply = match actor {
+                Some(actor) => actor.write(&write).await,
+                None => Reply::Conflict,
+            };
+            Written {
+                ticket,
+                write,
+                reply,
+                took: began.elapsed(),
+            }
+        });
+    }
+
+    fn write_ended(&mut self, written: Result<Written, JoinError>) {
+        if let Some(Written {
+            ticket,
+            write,
+            reply,
+            took,
+        }) = rethrow(written)
+        {
+            self.traffic.end(ticket);
+            self.reporter.write_ended(&write, &reply, took);
+            self.engine.handle(
+                Input::Written(write.workload.id.clone(), reply),
+                Timestamp::now(),
+            );
+        }
+    }
+
+    fn direct_eviction(&mut self, workload: WorkloadId, order: Option<Eviction>) {
+        if let Some(running) = self.evictions.remove(&workload) {
+            running.abort();
+        }
+        if let Some((actor, order)) = self.actor.clone().zip(order) {
+            let id = workload.clone();
+            let task = self
+                .term_tasks
+                .spawn(async move { actor.evict(&id, &order).await });
+            self.evictions.insert(workload, task);
+        }
+    }
+}
+
+/// A task that panicked has left the engine waiting for ever. Ending the process is the safe
+/// answer, because a new one starts from the records.
+fn rethrow<T>(ended: Result<T, JoinError>) -> Option<T> {
+    match ended.map_err(JoinError::try_into_panic) {
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        ended => ended.ok(),
+    }
+}
+
+async fn recover_jobs(actor: Actor, job: Kind) {
+    let mut backoff = Backoff::default();
+    let copies = loop {
+        match actor.saved().await {
+            Ok(copies) => break copies,
+            Err(error) => {
+                tracing::warn!(%error, "cannot list the saved Jobs, so no Job is recreated yet; trying again")
+            }
+        }
+        tokio::time::sleep(backoff.fail()).await;
+    };
+    // The receiver outlives this task.
+    let _ = actor
+        .inputs
+        .send(Input::Recovering(
+            copies.iter().map(|copy| copy.id(&job)).collect(),
+        ))
+        .await;
+    let (actor, job) = (&actor, &job);
+    let recoveries = copies.iter().map(|copy| async move {
+        actor.recover(copy, &copy.id(job)).await;
+        let _ = actor.inputs.send(Input::Recovered(copy.id(job))).await;
+    });
+    join_all(recoveries).await;
+}

@@ -1,0 +1,17 @@
+//! Stage 1, I/O: lists and watches, one undecoded object at a time.
+//!
+//! It speaks kube-runtime's watcher protocol and uses its backoff, but not its `watcher` function.
+//! That one holds each page of a list in memory twice, so a few large Secrets would set our peak;
+//! it fails a whole page on one bad object, logs the page, and never relists after an HTTP 410.
+
+mod discovery;
+mod list;
+mod query;
+mod split;
+mod watcher;
+
+pub use discovery::discover;
+pub use list::List;
+pub use query::Query;
+pub use split::{Malformed, Splitter};
+pub use watcher::Watcher;

@@ -1,0 +1,101 @@
+//! Which objects a list or watch asks for.
+
+use crate::accessor::collection;
+use crate::api::escape;
+use crate::fingerprint::{SourceKind, WorkloadId};
+use crate::index::{Feed, Resource};
+use crate::settings::Settings;
+
+const CSI_API: &str = "secrets-store.csi.x-k8s.io/v1";
+
+#[derive(Clone, Debug)]
+pub struct Query {
+    collection: String,
+    labels: Option<String>,
+    fields: Vec<String>,
+}
+
+impl Query {
+    pub fn new(collection: String) -> Self {
+        Self {
+            collection,
+            labels: None,
+            fields: Vec::new(),
+        }
+    }
+
+    /// What a feed watches. The server does all the filtering that it can.
+    pub fn of_feed(feed: &Feed, settings: &Settings) -> Self {
+        let namespace = feed.namespace.as_deref();
+        let mut query = Self::new(collection(
+            Self::api_version(&feed.resource),
+            feed.resource.plural(),
+            namespace,
+        ));
+        let selector = match feed.resource {
+            Resource::Source(SourceKind::ConfigMap | SourceKind::Secret) => {
+                &settings.resource_label_selector
+            }
+            Resource::Namespaces => &settings.namespace_selector,
+            _ => &None,
+        };
+        query.labels = selector.as_ref().map(ToString::to_string);
+        if feed.resource == Resource::Source(SourceKind::Secret) {
+            query.fields.push("type!=helm.sh/release.v1".into());
+        }
+        if namespace.is_none() && feed.resource != Resource::Namespaces {
+            let ignore = |name: &String| format!("metadata.namespace!={}", field_value(name));
+            query
+                .fields
+                .extend(settings.namespaces_to_ignore.iter().map(ignore));
+        }
+        query
+    }
+
+    pub fn api_version(resource: &Resource) -> &str {
+        match resource {
+            Resource::Source(SourceKind::SecretProviderClass) | Resource::Rotations => CSI_API,
+            Resource::Source(_) | Resource::Namespaces => "v1",
+            Resource::Workload(kind) => &kind.api_version,
+        }
+    }
+
+    pub fn pods_of(workload: &WorkloadId, selector: &str) -> Self {
+        Self::new(collection("v1", "pods", Some(&workload.namespace))).labelled(selector)
+    }
+
+    #[must_use]
+    pub fn labelled(mut self, selector: &str) -> Self {
+        self.labels = Some(match self.labels {
+            Some(labels) => format!("{labels},{selector}"),
+            None => selector.into(),
+        });
+        self
+    }
+
+    #[must_use]
+    pub fn named(mut self, name: &str) -> Self {
+        self.fields
+            .push(format!("metadata.name={}", field_value(name)));
+        self
+    }
+
+    /// The request's path, with `parameters` (already escaped) in its query.
+    pub(super) fn path(&self, parameters: &str) -> String {
+        let mut path = format!("{}?{parameters}", self.collection);
+        if let Some(labels) = &self.labels {
+            path += &format!("&labelSelector={}", escape(labels));
+        }
+        if !self.fields.is_empty() {
+            path += &format!("&fieldSelector={}", escape(&self.fields.join(",")));
+        }
+        path
+    }
+}
+
+/// Keeps a name from a pod spec from being read as further terms of a selector.
+fn field_value(text: &str) -> String {
+    text.replace('\\', "\\\\")
+        .replace(',', "\\,")
+        .replace('=', "\\=")
+}
