@@ -6,35 +6,15 @@ use jiff::Timestamp;
 
 use super::agenda::Lane;
 use super::plan::Step;
+use super::runs::run_name;
 use super::tracked::{Attempt, Edition, PodCheck, Renewal, Tracked};
 use super::{Action, Effect, Engine, Marker, Notice, Write};
 use crate::accessor::{Concurrency, Restart};
 use crate::decide::Baseline;
 use crate::decide::record::{Body, LastRestart, Notes, Outcome, Record};
-use crate::fingerprint::{Digest, Name, Pattern, SourceKind, Workload};
+use crate::fingerprint::{Digest, Pattern, SourceKind};
 use crate::pace::{later, whole_seconds};
 use crate::settings::Strategy;
-
-/// A Job's name must fit in a label.
-const MAX_JOB_NAME: usize = 63;
-const RUN_SUFFIX_LENGTH: usize = 10;
-
-/// The name of the run that follows `runs` others. A retry arrives at the same name, so it cannot
-/// start a second run.
-pub fn run_name(cronjob: &Workload, runs: u64) -> Name {
-    let suffix = Digest::of([cronjob.uid.as_bytes(), &runs.to_be_bytes()]).to_string();
-    let prefix: String = cronjob
-        .id
-        .name
-        .chars()
-        .take(MAX_JOB_NAME - RUN_SUFFIX_LENGTH - 1)
-        .collect();
-    format!(
-        "{}-{suffix:.RUN_SUFFIX_LENGTH$}",
-        prefix.trim_end_matches(['-', '.'])
-    )
-    .into()
-}
 
 impl Engine {
     /// Returns the lane of the write, if one went out.
@@ -235,24 +215,6 @@ impl Engine {
                 blocking_pod,
             },
         )
-    }
-
-    /// A CronJob's unfinished runs, by name and, where known, UID. One that we have only just
-    /// started may not have reached the watch yet.
-    pub(super) fn active_runs(&self, cronjob: &Tracked) -> Vec<(Name, Option<Name>)> {
-        let seen = self
-            .bystanders
-            .runs_of(&cronjob.workload)
-            .filter(|(_, state)| state.is_active());
-        let last = cronjob
-            .notes
-            .last
-            .as_ref()
-            .filter(|last| cronjob.awaits_run && last.outcome == Outcome::Rolling);
-        let awaited = last.and_then(|last| Some((last.marker.clone()?, None)));
-        seen.map(|(name, state)| (name.clone(), Some(state.uid.clone())))
-            .chain(awaited)
-            .collect()
     }
 }
 
