@@ -3,5 +3,6 @@
 mod harness;
 mod proxy;
 
+mod campaign;
 mod harness_checks;
 mod proxy_checks;

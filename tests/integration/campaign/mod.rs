@@ -1,0 +1,76 @@
+//! The fault campaign: random edits, deploys, creations and deletions under random faults, judged
+//! by an oracle. `docs/promises.md` describes it, and `scripts/campaign.sh` runs it at length.
+//!
+//! A run is many short rounds side by side on one control plane. In one long round, each restart
+//! of the controller would repair what the fault before it had broken.
+
+mod faults;
+mod ledger;
+mod objects;
+mod observer;
+mod options;
+mod oracle;
+mod plan;
+mod replica;
+mod round;
+mod server;
+mod steps;
+mod tally;
+
+use std::sync::Arc;
+
+use tokio::task::JoinSet;
+
+use crate::harness::{Cluster, runtime};
+use options::Options;
+use plan::EDITS_PER_ROUND;
+use round::Round;
+use server::Server;
+use tally::Tally;
+
+#[test]
+fn the_promises_hold_through_faults() {
+    let options = Arc::new(Options::from_environment());
+    let cluster = Cluster::bare();
+    runtime().block_on(run(cluster.clone(), options));
+}
+
+async fn run(cluster: Cluster, options: Arc<Options>) {
+    let server = Server::of(cluster).await;
+    let play = |number| Round::play(server.clone(), Arc::clone(&options), number);
+    println!("campaign with seed {}", options.seed);
+
+    let mut total = Tally::default();
+    let mut playing = JoinSet::new();
+    if let Some(number) = options.round {
+        playing.spawn(play(number));
+    }
+    loop {
+        // A fault that meets nothing does not count, so more rounds may be needed than planned.
+        while options.round.is_none()
+            && playing.len() < options.lanes
+            && (total.edits + playing.len() * EDITS_PER_ROUND < options.edits
+                || total.faults.len() + playing.len() * options.faults_per_round() < options.faults)
+        {
+            playing.spawn(play(total.rounds + playing.len()));
+        }
+        let Some(round) = playing.join_next().await else {
+            break;
+        };
+        let round = round.expect("a round to be played to its end");
+        print!("{}", round.violations.concat());
+        total.add(round);
+        println!("so far: {}", total.headline());
+    }
+
+    println!("\nseed {}: {total}", options.seed);
+    assert!(
+        total.violations.is_empty(),
+        "promises were broken; the controllers' logs are in {}. To play one round again:\n\
+         scripts/campaign.sh --seed {} --edits {} --faults {} --round ROUND",
+        options.logs.display(),
+        options.seed,
+        options.edits,
+        options.faults,
+    );
+}
