@@ -169,7 +169,8 @@ await_apiserver() {
 start_controller_manager() {
   start kube-controller-manager "$BIN/kube-controller-manager" \
     --kubeconfig "$STATE/unaudited.kubeconfig" --controllers "$CONTROLLERS" \
-    --leader-elect=false --secure-port 0 --kube-api-qps 1000 --kube-api-burst 1000
+    --leader-elect=false --secure-port 0 --kube-api-qps 1000 --kube-api-burst 1000 \
+    --concurrent-deployment-syncs 30 --concurrent-replicaset-syncs 30
   await kube-controller-manager grep -Eq 'Starting|Started' "$DIR/kube-controller-manager.log" ||
     give_up_on kube-controller-manager "did not start"
 }

@@ -55,6 +55,8 @@ impl Cluster {
         let script = Command::new("bash")
             .args([SCRIPT, "run", "sh", "-c", HOLD])
             .envs(variables.iter().copied())
+            // Spends some memory to spare the CPU, of which the tests are short.
+            .env("GOGC", "400")
             .stdin(Stdio::piped())
             .stdout(input.try_clone().unwrap())
             .stderr(input)
@@ -147,6 +149,7 @@ impl Cluster {
         let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
         let crd = json!({
             "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("{}.{group}", kind.plural)},
             "spec": {
                 "group": group, "scope": "Namespaced",
                 "names": {"kind": kind.name, "plural": kind.plural},

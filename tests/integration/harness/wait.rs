@@ -3,7 +3,11 @@
 use std::time::{Duration, Instant};
 
 /// Far more than any wait needs: only a failing test spends it, and a busy machine must not fail one.
-const PATIENCE: Duration = Duration::from_secs(90);
+/// `TEST_PATIENCE_SECONDS` shortens it while you work on a failure.
+fn patience() -> Duration {
+    let seconds = std::env::var("TEST_PATIENCE_SECONDS");
+    Duration::from_secs(seconds.map_or(120, |seconds| seconds.parse().unwrap()))
+}
 
 /// Waits until `condition` holds. `what` completes "timed out waiting for …".
 #[track_caller]
@@ -27,10 +31,11 @@ pub(super) fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
         if let Some(value) = probe() {
             return Some(value);
         }
-        if started.elapsed() > PATIENCE {
+        if started.elapsed() > patience() {
             return None;
         }
+        // Polling must not take the CPU from what it waits for.
         let pause = started.elapsed() / 3;
-        std::thread::sleep(pause.clamp(Duration::from_millis(15), Duration::from_millis(300)));
+        std::thread::sleep(pause.clamp(Duration::from_millis(25), Duration::from_secs(1)));
     }
 }
