@@ -1,0 +1,154 @@
+//! A CronJob gets one run for each change.
+
+use crate::harness::*;
+use crate::proxy::{Fault, Match, Verb};
+
+fn run_of(cron_job: &Object, run: &Value) -> Object {
+    let name = run["metadata"]["name"].as_str().unwrap();
+    cron_job.ns.object(JOB, name)
+}
+
+#[test]
+fn a_run_is_made_as_kubectl_makes_it_and_the_cron_job_is_not_changed() {
+    let ns = Namespace::new();
+    let metadata = json!({"labels": {"team": "blue"}, "annotations": {"note": "kept"}});
+    let template = json!({"jobTemplate": {"metadata": metadata, "spec": {"backoffLimit": 2}}});
+    let (config, report) = ns.app(cron_job("report").spec(template));
+    let spec = report.get()["spec"].take();
+    let _reroll = ns.reroll().adopting([&report]);
+
+    config.set("mode", "b");
+
+    report.assert_restarts(1);
+    report.await_event_saying("Reloaded", "mode");
+    assert_eq!(report.get()["spec"], spec);
+    let ours = report.runs().remove(0);
+    ns.kubectl(&["create", "job", "by-hand", "--from=cronjob/report"]);
+    let theirs = ns.object(JOB, "by-hand").get();
+    for field in [
+        "/metadata/labels",
+        "/metadata/annotations/note",
+        "/metadata/annotations/cronjob.kubernetes.io~1instantiate",
+        "/metadata/ownerReferences/0/uid",
+        "/spec/backoffLimit",
+        "/spec/template/spec",
+    ] {
+        assert_eq!(ours.pointer(field), theirs.pointer(field), "{field}");
+    }
+    assert_eq!(ours["metadata"]["ownerReferences"][0]["controller"], true);
+}
+
+#[test]
+fn content_that_returns_runs_again_and_earlier_runs_are_left_alone() {
+    let ns = Namespace::new();
+    let config = ns.create(config_map("app").data("mode", "a"));
+    // The longest name allowed, and an opt-in that each run inherits.
+    let report = cron_job(&"r".repeat(52)).annotate_template(AUTO, "true");
+    let report = ns.create(report.env_from(&config));
+    let reroll = ns.reroll().adopting([&report]);
+
+    for (done, value) in ["b", "a", "b"].into_iter().enumerate() {
+        config.set("mode", value);
+        report.assert_restarts(done + 1);
+    }
+
+    assert!(!reroll.requests().iter().any(|it| it.is("delete", "jobs")));
+}
+
+#[test]
+fn a_crash_or_a_lost_reply_at_either_write_makes_one_run() {
+    let ns = Namespace::new();
+    let mut reroll = ns.reroll().proxied().start();
+    let writes = [(Verb::Create, "jobs"), (Verb::Patch, "cronjobs")];
+    let faults = [Fault::HoldRequest, Fault::HoldReply, Fault::LoseReply];
+    let cases = writes.iter().flat_map(|it| faults.map(|fault| (it, fault)));
+
+    for (index, (&(verb, resource), fault)) in cases.enumerate() {
+        let (config, report) = ns.app(cron_job(&format!("report-{index}")));
+        report.await_adoption();
+        report.settle();
+        let write = Match::verb(verb).on(resource).for_real().once();
+        let injection = reroll.proxy().inject(write, fault);
+
+        config.set("mode", "b");
+        injection.await_strike();
+        if fault != Fault::LoseReply {
+            reroll.restart();
+        }
+
+        report.assert_restarts(1);
+    }
+}
+
+#[test]
+fn forbid_waits_for_the_active_run() {
+    let ns = Namespace::new();
+    let (config, report) = ns.app(cron_job("report").spec(json!({"concurrencyPolicy": "Forbid"})));
+    ns.kubectl(&["create", "job", "by-hand", "--from=cronjob/report"]);
+    let _reroll = ns.reroll().adopting([&report]);
+
+    config.set("mode", "b");
+    report.await_waiting("active-run");
+    report.assert_restarts(1);
+
+    ns.object(JOB, "by-hand").complete();
+    report.assert_restarts(2);
+}
+
+#[test]
+fn replace_ends_the_active_run_and_keeps_finished_ones() {
+    let ns = Namespace::new();
+    let (config, report) = ns.app(cron_job("report").spec(json!({"concurrencyPolicy": "Replace"})));
+    let [finished, active] = ["finished", "active"].map(|name| {
+        ns.kubectl(&["create", "job", name, "--from=cronjob/report"]);
+        ns.object(JOB, name)
+    });
+    finished.complete();
+    let unrelated = ns.create(job("unrelated"));
+    let _reroll = ns.reroll().adopting([&report]);
+
+    config.set("mode", "b");
+
+    report.await_event("Reloaded");
+    assert_eq!(active.find(), None);
+    assert!(finished.find().is_some() && unrelated.find().is_some());
+    report.assert_restarts(2);
+}
+
+#[test]
+fn a_suspended_cron_job_runs_only_if_it_asks_to() {
+    let ns = Namespace::new();
+    let suspended = |name| cron_job(name).spec(json!({"suspend": true}));
+    let (config, asleep) = ns.app(suspended("asleep"));
+    let on_demand = suspended("on-demand").annotate("reroll/run-when-suspended", "true");
+    let on_demand = ns.create(on_demand.auto().env_from(&config));
+    let _reroll = ns.reroll().adopting([&asleep, &on_demand]);
+
+    config.set("mode", "b");
+
+    on_demand.assert_restarts(1);
+    asleep.await_waiting("suspended");
+    asleep.assert_restarts(0);
+    asleep.patch(json!({"spec": {"suspend": false}}));
+    asleep.assert_restarts(1);
+}
+
+#[test]
+fn the_outcome_of_a_run_is_the_cron_jobs() {
+    let ns = Namespace::new();
+    let once = json!({"jobTemplate": {"spec": {"backoffLimit": 0}}});
+    let [passing, failing] =
+        ["passing", "failing"].map(|it| ns.app(cron_job(it).spec(once.clone())));
+    let _reroll = ns.reroll().adopting([&passing.1, &failing.1]);
+    let run = |(config, report): &(Object, Object)| {
+        config.set("mode", "b");
+        report.await_restarts(1);
+        run_of(report, &report.runs()[0])
+    };
+
+    run(&passing).complete();
+    run(&failing).fail();
+
+    passing.1.await_outcome("succeeded");
+    failing.1.await_outcome("failed");
+}
