@@ -14,3 +14,6 @@ pub mod report;
 pub mod settings;
 pub mod text;
 pub mod watch;
+
+#[cfg(test)]
+mod fixtures;

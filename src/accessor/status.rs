@@ -256,3 +256,69 @@ pub(super) fn custom(accessor: &Accessor, object: &Value) -> Status {
         ..Status::default()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::Shop;
+
+    #[test]
+    fn progress_follows_the_rules_of_kubectl() {
+        use Progress::{AwaitsOwner, Complete, Rolling};
+        let counts = |replicas, updated, ready| json!({"observedGeneration": 2, "replicas": replicas, "updatedReplicas": updated, "availableReplicas": ready, "readyReplicas": ready});
+        let partition =
+            json!({"replicas": 3, "updateStrategy": {"rollingUpdate": {"partition": 2}}});
+        let on_delete = json!({"replicas": 3, "updateStrategy": {"type": "OnDelete"}});
+        let late = json!([{"type": "Progressing", "reason": "ProgressDeadlineExceeded"}]);
+        let three = json!({"replicas": 3});
+        for (kind, spec, status, expected) in [
+            ("deploy", &three, counts(3, 3, 3), Complete),
+            ("deploy", &three, counts(4, 3, 3), Rolling),
+            ("deploy", &three, counts(3, 3, 2), Rolling),
+            (
+                "deploy",
+                &three,
+                json!({"observedGeneration": 1, "conditions": late}),
+                Rolling,
+            ),
+            (
+                "deploy",
+                &three,
+                json!({"observedGeneration": 2, "conditions": late}),
+                Progress::Failed("ProgressDeadlineExceeded".into()),
+            ),
+            (
+                "deploy",
+                &json!({"paused": true}),
+                counts(1, 0, 1),
+                AwaitsOwner(PAUSED),
+            ),
+            ("sts", &partition, counts(3, 1, 3), Complete),
+            ("sts", &partition, counts(3, 0, 3), Rolling),
+            ("sts", &on_delete, counts(3, 2, 3), AwaitsOwner(ON_DELETE)),
+            ("sts", &on_delete, counts(3, 3, 3), Complete),
+            (
+                "ds",
+                &json!({}),
+                json!({"observedGeneration": 2, "desiredNumberScheduled": 2, "updatedNumberScheduled": 2, "numberAvailable": 1}),
+                Rolling,
+            ),
+            (
+                "job",
+                &json!({}),
+                json!({"conditions": [{"type": "Complete", "status": "True"}]}),
+                Complete,
+            ),
+            ("deploy", &json!("rubbish"), json!([1]), Rolling),
+        ] {
+            let workload = Shop::default().workload(kind, &json!({"spec": spec, "status": status}));
+            assert_eq!(
+                workload.status.progress(2),
+                expected,
+                "{kind} {spec} {status}"
+            );
+        }
+    }
+}

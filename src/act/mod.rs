@@ -3,7 +3,7 @@
 mod cronjob;
 mod evict;
 mod job;
-mod patch;
+pub(crate) mod patch;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -82,3 +82,33 @@ impl Traffic {
             .take_while(move |flight| now < flight.began + HANGING_AFTER)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hanging_writes_make_way_up_to_the_hard_bound_and_records_never_take_it_all() {
+        let (mut traffic, mut now) = (Traffic::default(), Instant::now());
+        let mut hang = |restarts: bool| {
+            let mut begun = 0;
+            for _ in 0..100 {
+                let lane = |room: Room| {
+                    if restarts {
+                        room.restarts
+                    } else {
+                        room.records
+                    }
+                };
+                for _ in 0..lane(traffic.room(now)) {
+                    traffic.begin(restarts, false, now);
+                    begun += 1;
+                }
+                assert_eq!(lane(traffic.room(now)), 0);
+                now = traffic.next_change(now).unwrap_or(now);
+            }
+            begun
+        };
+        assert_eq!([hang(false), hang(true)], [MAX_WRITES / 2, MAX_WRITES / 2]);
+    }
+}

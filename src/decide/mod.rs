@@ -8,3 +8,6 @@ pub mod record;
 pub use baseline::{Baseline, Entry, Overflow, Seen};
 pub use change::{Change, ChangeKind, Triggers, compare, describe};
 pub use matching::{Missing, Skip, Use, candidates, missing, usage, uses};
+
+#[cfg(test)]
+mod tests;

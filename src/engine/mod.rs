@@ -17,6 +17,8 @@ mod messages;
 mod notice;
 mod plan;
 mod runs;
+#[cfg(test)]
+mod simulation;
 mod sources;
 mod tracked;
 mod turns;

@@ -200,3 +200,54 @@ impl Fingerprinter {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fingerprint::Key;
+    use crate::fixtures::Shop;
+
+    #[test]
+    fn one_value_has_another_digest_in_each_place_and_under_each_key() {
+        let digest = |key: u8, kind, namespace: &str, name: &str, entry: &str| {
+            Key::new(&[key; Key::LENGTH]).entry(
+                &SourceId::new(kind, namespace, name),
+                entry,
+                b"hunter2",
+            )
+        };
+        let digests = std::collections::BTreeSet::from([
+            digest(1, SourceKind::Secret, "a", "bc", "d"),
+            digest(2, SourceKind::Secret, "a", "bc", "d"),
+            digest(1, SourceKind::ConfigMap, "a", "bc", "d"),
+            digest(1, SourceKind::Secret, "ab", "c", "d"),
+            digest(1, SourceKind::Secret, "a", "b", "cd"),
+        ]);
+        assert_eq!(digests.len(), 5);
+    }
+
+    #[test]
+    fn neither_a_fingerprint_nor_an_error_shows_a_value() {
+        let last_applied = json!({"kubectl.kubernetes.io/last-applied-configuration": "hunter2"});
+        for data in [
+            json!({"k": "aHVudGVyMg=="}),
+            json!({"k": "hunter2!"}),
+            json!("hunter2"),
+            json!({"k": ["hunter2"]}),
+        ] {
+            let secret =
+                json!({"metadata": {"name": "db", "annotations": last_applied}, "data": data});
+            let decoded = Shop::default()
+                .fingerprinter
+                .source(SourceKind::Secret, secret.to_string().as_bytes());
+            assert_eq!(decoded.is_ok(), data["k"] == "aHVudGVyMg==");
+            let shown = format!("{decoded:?}");
+            assert!(
+                !shown.contains("hunter2") && !shown.contains("aHVudGVyMg"),
+                "{shown}"
+            );
+        }
+    }
+}

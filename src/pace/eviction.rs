@@ -56,3 +56,61 @@ impl Tally {
         is_whole.then(|| old.max_by_key(ordinal).map_or(Next::Done, Next::Evict))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Pods of a three-replica set from a sketch: `o` old, `n` new; a capital is not ready, `t` is
+    /// terminating and `-` is absent.
+    fn pods(sketch: &str) -> Vec<Pod> {
+        let pod = |(ordinal, state): (usize, char)| Pod {
+            name: format!("db-{ordinal}").into(),
+            uid: format!("{ordinal}{}", state.to_ascii_lowercase()).into(),
+            created: if state.eq_ignore_ascii_case(&'n') {
+                11
+            } else {
+                10
+            },
+            ready: state.is_lowercase(),
+            terminating: state == 't',
+            ..Pod::default()
+        };
+        sketch
+            .chars()
+            .enumerate()
+            .filter(|(_, state)| *state != '-')
+            .map(pod)
+            .collect()
+    }
+
+    fn next(tally: &Tally, sketch: &str) -> String {
+        match tally.next(pods(sketch).iter()) {
+            Some(Next::Evict(pod)) => pod.name.to_string(),
+            Some(Next::Done) => "done".into(),
+            None => "wait".into(),
+        }
+    }
+
+    #[test]
+    fn a_new_leader_finds_its_place_from_the_pods_alone() {
+        let tally = Tally::new(10, Some(3));
+        let sketches = [
+            "ooo", "oot", "oo-", "ooN", "oon", "nnn", "nn-", "oOO", "O--",
+        ];
+        let expected = [
+            "db-2", "wait", "wait", "wait", "db-1", "done", "wait", "db-1", "db-0",
+        ];
+        assert_eq!(sketches.map(|sketch| next(&tally, sketch)), expected);
+    }
+
+    #[test]
+    fn a_lagging_watch_does_not_let_a_second_pod_go() {
+        let (mut tally, before) = (Tally::new(10, Some(3)), pods("OOo"));
+        tally.evicted(&before[0], before.iter());
+        assert_eq!(
+            ["OOo", "-Oo", "NOo", "nOo"].map(|sketch| next(&tally, sketch)),
+            ["wait", "wait", "wait", "db-1"]
+        );
+    }
+}

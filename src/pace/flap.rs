@@ -61,3 +61,31 @@ impl Flap {
         };
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_spacing_doubles_up_to_a_quarter_of_an_hour_and_ends_after_a_calm() {
+        let (mut flap, mut now) = (Flap::default(), Timestamp::UNIX_EPOCH);
+        let mut spacings = Vec::new();
+        for _ in 0..11 {
+            flap.note_restart(now);
+            spacings.push(flap.spacing().as_secs());
+            now = flap.next_allowed().unwrap_or(now);
+        }
+        assert_eq!(spacings, [0, 0, 0, 0, 30, 60, 120, 240, 480, 900, 900]);
+        flap.note_restart(later(now, Duration::from_mins(10)));
+        assert_eq!(flap.next_allowed(), None);
+    }
+
+    #[test]
+    fn four_restarts_in_each_ten_minutes_are_never_slowed() {
+        let mut flap = Flap::default();
+        for restart in 0..50 {
+            flap.note_restart(Timestamp::from_second(restart * 150).unwrap());
+            assert_eq!(flap.next_allowed(), None);
+        }
+    }
+}

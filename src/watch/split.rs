@@ -130,3 +130,87 @@ impl Splitter {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn split(
+        mut splitter: Splitter,
+        text: &str,
+        rng: &mut fastrand::Rng,
+    ) -> (Vec<Value>, Splitter) {
+        let mut objects = Vec::new();
+        for chunk in text.as_bytes().chunks(rng.usize(1..40)) {
+            splitter.push(chunk);
+            while let Some(object) = splitter.next_object().unwrap() {
+                objects.push(serde_json::from_slice(&object).unwrap());
+            }
+        }
+        (objects, splitter)
+    }
+
+    #[test]
+    fn objects_come_out_whole_wherever_the_chunks_end() {
+        for seed in 0..300 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let count = rng.usize(0..5);
+            let mut text = || {
+                (0..rng.usize(0..12))
+                    .filter_map(|_| rng.choice(['{', '}', '[', ']', '"', '\\', ',', '\n', 'é']))
+                    .collect::<String>()
+            };
+            let items: Vec<Value> = (0..count)
+                .map(|_| json!({text(): [{"a": text()}, []]}))
+                .collect();
+            let mut list = json!({"items": items, "kind": "List", "metadata": {"continue": "a[b"}});
+            let text = if rng.bool() {
+                format!("{list}")
+            } else {
+                format!("{list:#}")
+            };
+
+            let (found, splitter) = split(Splitter::items(), &text, &mut rng);
+            list["items"] = json!([]);
+            assert_eq!(found, items, "seed {seed}");
+            assert_eq!(
+                serde_json::from_slice::<Value>(splitter.envelope()).unwrap(),
+                list,
+                "seed {seed}"
+            );
+
+            let lines: String = items.iter().map(|item| format!("{item}\n")).collect();
+            assert_eq!(
+                split(Splitter::events(), &lines, &mut rng).0,
+                items,
+                "seed {seed}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_list_that_is_cut_short_leaves_no_valid_envelope() {
+        let text = r#"{"metadata":{"resourceVersion":"5"},"items":[{"a":1},{"b":2}]}"#;
+        for length in 0..text.len() {
+            let (_, splitter) = split(
+                Splitter::items(),
+                &text[..length],
+                &mut fastrand::Rng::with_seed(1),
+            );
+            assert!(
+                serde_json::from_slice::<Value>(splitter.envelope()).is_err(),
+                "{length}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_endless_object_is_refused() {
+        let mut splitter = Splitter::events();
+        splitter.push(b"{\"");
+        splitter.push(&vec![b'x'; MAX_OBJECT_BYTES]);
+        assert_eq!(splitter.next_object(), Err(Malformed::TooLarge));
+    }
+}

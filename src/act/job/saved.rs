@@ -163,3 +163,31 @@ fn remove(object: &mut Value, pointer: &str, fields: &[&str]) {
         map.retain(|field, _| !fields.contains(&field.as_str()));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Releases have saved such copies: this text must never be edited.
+    const VERSION_1: &str = r#"{"v":1,"oldUid":"u1","marker":"6100bc0d4476aeec","managedFields":[{"manager":"helm"}],
+        "job":{"metadata":{"namespace":"shop","name":"seed","labels":{"team":"a"},"annotations":{"reroll/state":"r"}},
+        "spec":{"future":1,"template":{"metadata":{"labels":{}}}}}}"#;
+
+    #[test]
+    fn a_cleaned_job_is_saved_as_version_1_and_version_1_is_read_whole() {
+        let generated = json!({"job-name": "seed", "batch.kubernetes.io/controller-uid": "u1"});
+        let live = json!({
+            "metadata": {
+                "namespace": "shop", "name": "seed", "uid": "u1", "resourceVersion": "7",
+                "labels": {"team": "a", "controller-uid": "u1"},
+                "managedFields": [{"manager": "helm"}, {"manager": "kube", "subresource": "status"}],
+            },
+            "spec": {"future": 1, "selector": {"matchLabels": generated}, "template": {"metadata": {"labels": generated}}},
+            "status": {"succeeded": 1},
+        });
+        let saved = SavedJob::new(live, "6100bc0d4476aeec".into(), Some("r"));
+        let released = json!({"data": {"job.json": BASE64_STANDARD.encode(VERSION_1)}});
+        assert_eq!(SavedJob::from_secret(&released).as_ref(), Some(&saved));
+        assert_eq!(SavedJob::from_secret(&saved.to_secret()), Some(saved));
+    }
+}

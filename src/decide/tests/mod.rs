@@ -1,0 +1,3 @@
+mod baseline;
+mod matching;
+mod record;

@@ -1,0 +1,202 @@
+//! The pacing rules over random histories of edits, outcomes, lost replies and crashes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use fastrand::Rng;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde_json::json;
+
+use super::driver::{Driver, Fate};
+use super::for_each_seed;
+use crate::pace::later;
+use crate::settings::Settings;
+
+const TIMEOUT: Duration = Duration::from_mins(10);
+const NAMESPACES: [&str; 2] = ["shop", "blog"];
+const WINDOWED: &str = "shop/w0";
+const HELD: &str = "shop/w1";
+const FIRST: &str = "blog/w0";
+const SECOND: &str = "blog/w1";
+
+struct Fleet {
+    driver: Driver,
+    names: Vec<String>,
+    cap: usize,
+    halts: bool,
+    /// How many restarts of each workload have been judged.
+    judged: BTreeMap<String, usize>,
+    /// The workloads that have been given each bad value.
+    broken_by: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl Fleet {
+    fn new(rng: &mut Rng) -> Self {
+        let (cap, halts) = (rng.usize(0..4), rng.bool());
+        let mut driver = Driver::new(Settings {
+            debounce: Duration::from_secs(rng.u64(0..3)),
+            max_concurrent_rollouts: cap,
+            halt_on_failure: halts,
+            rollout_timeout: TIMEOUT,
+            ..Settings::default()
+        });
+        let mut names = Vec::new();
+        for namespace in NAMESPACES {
+            driver.model.set(&format!("{namespace}/app"), "a", "good");
+            names.extend((0..4).map(|number| format!("{namespace}/w{number}")));
+        }
+        for name in &names {
+            let annotations = match name.as_str() {
+                WINDOWED => json!({"reroll/window": "13:00-14:00"}),
+                HELD => json!({"reroll/hold": "true"}),
+                SECOND => json!({"reroll/after": "deploy/w0"}),
+                _ => json!({}),
+            };
+            driver.model.create(name, &[("app", "a")], &annotations);
+        }
+        driver.start();
+        driver.run_for(60);
+        Self {
+            driver,
+            names,
+            cap,
+            halts,
+            judged: BTreeMap::new(),
+            broken_by: BTreeMap::new(),
+        }
+    }
+
+    fn value(&self, name: &str) -> String {
+        self.driver.model.deployments[name]
+            .pods()
+            .values()
+            .map(ToString::to_string)
+            .collect()
+    }
+
+    /// Ends a rollout as its content deserves.
+    fn conclude(&mut self, name: &str) {
+        if self.driver.model.deployments[name].is_rolling() {
+            self.driver
+                .log(format!("conclude {name} on {}", self.value(name)));
+            if self.value(name).contains("bad") {
+                self.driver.model.fail(name)
+            } else {
+                self.driver.model.finish(name)
+            }
+        }
+    }
+
+    fn judge(&mut self, is_held: bool) -> Result<(), String> {
+        let model = &self.driver.model;
+        let is_in_flight = |name: &&String| {
+            let deployment = &model.deployments[*name];
+            let is_recent = deployment
+                .restarts
+                .last()
+                .is_some_and(|at| model.now < later(*at, TIMEOUT));
+            deployment.is_rolling() && !deployment.has_failed() && is_recent
+        };
+        let in_flight = self.names.iter().filter(is_in_flight).count();
+        self.driver
+            .require(self.cap == 0 || in_flight <= self.cap, || {
+                format!("{in_flight} rollouts at once")
+            })?;
+
+        for name in &self.names {
+            let restarts = &model.deployments[name].restarts;
+            let judged = self
+                .judged
+                .insert(name.clone(), restarts.len())
+                .unwrap_or(0);
+            let Some(at) = restarts[judged..].last() else {
+                continue;
+            };
+            let hour = |at: &Timestamp| at.to_zoned(TimeZone::UTC).hour();
+            self.driver
+                .require(name != WINDOWED || hour(at) == 13, || {
+                    format!("{name} restarted at {at}")
+                })?;
+            self.driver.require(name != HELD || !is_held, || {
+                format!("{name} restarted while held")
+            })?;
+            let first = &model.deployments[FIRST];
+            let is_first_done = !first.is_rolling() && *first.pods() == model.visible(FIRST);
+            self.driver.require(name != SECOND || is_first_done, || {
+                format!("{name} went before {FIRST}")
+            })?;
+
+            let value = self.value(name);
+            if self.halts && value.contains("bad") {
+                let broken = self.broken_by.entry(value.clone()).or_default();
+                broken.insert(name.clone());
+                self.driver
+                    .require(broken.len() == 1, || format!("{value} reached {broken:?}"))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn caps_windows_holds_and_halts_are_kept_and_every_workload_restarts_in_the_end() {
+    for_each_seed(|rng| {
+        let mut fleet = Fleet::new(rng);
+        for _ in 0..60 {
+            match rng.u8(0..12) {
+                0..2 => {
+                    let configmap = format!("{}/app", rng.choice(NAMESPACES).unwrap());
+                    let value = format!(
+                        "{}{}",
+                        rng.choice(["good", "bad"]).unwrap(),
+                        fleet.driver.model.version()
+                    );
+                    fleet.driver.model.set(&configmap, "a", &value);
+                    fleet.driver.log(format!("set {configmap} to {value}"));
+                }
+                2..8 => fleet.conclude(&rng.choice(&fleet.names).unwrap().clone()),
+                8..11 => fleet
+                    .driver
+                    .pass(Duration::from_secs(rng.u64(0..2400) >> rng.u8(0..10))),
+                _ => {
+                    fleet.driver.log("crash".into());
+                    fleet.driver.start();
+                }
+            }
+            let fates = [Fate::ReplyLost, Fate::RequestLost, Fate::Refused];
+            fleet.driver.catch_up_with(|| {
+                fates
+                    .get(rng.usize(0..20))
+                    .copied()
+                    .unwrap_or(Fate::Answered)
+            });
+            fleet.judge(true)?;
+        }
+
+        for namespace in NAMESPACES {
+            fleet
+                .driver
+                .model
+                .set(&format!("{namespace}/app"), "a", "good at last");
+        }
+        fleet.driver.model.edit(HELD, |object| {
+            object["metadata"]["annotations"]["reroll/hold"] = "false".into()
+        });
+        // Long enough for the window to come round, in steps shorter than the timeout.
+        for _ in 0..26 * 12 {
+            fleet.driver.run_for(300);
+            fleet.judge(false)?;
+            for name in fleet.names.clone() {
+                if !fleet.driver.model.deployments[&name].has_failed() {
+                    fleet.conclude(&name);
+                }
+            }
+        }
+        let is_stale = |name: &&String| !fleet.value(name).contains("at last");
+        let stale: Vec<&String> = fleet.names.iter().filter(is_stale).collect();
+        fleet
+            .driver
+            .require(stale.is_empty(), || format!("{stale:?} never restarted"))
+    });
+}

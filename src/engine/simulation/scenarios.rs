@@ -1,0 +1,233 @@
+//! Single histories that need a clock, or an order of arrival, that a real cluster cannot be given.
+
+use std::time::Duration;
+
+use kube::runtime::watcher::Event;
+use serde_json::{Value, json};
+
+use super::driver::{Driver, Fate};
+use crate::engine::{Input, Notice};
+use crate::index::Feed;
+use crate::settings::Settings;
+
+const APP: &str = "shop/app";
+const WEB: &str = "shop/web";
+
+/// `web` reads key `a` of `app`, and has been adopted.
+fn adopted(annotations: &Value) -> Driver {
+    let mut driver = Driver::new(Settings::default());
+    driver.model.set(APP, "a", "first");
+    driver.model.create(WEB, &[("app", "a")], annotations);
+    driver.start();
+    driver.run_for(60);
+    assert!(driver.model.deployments[WEB].has_record());
+    driver
+}
+
+fn is_current(driver: &Driver, name: &str) -> bool {
+    *driver.model.deployments[name].pods() == driver.model.visible(name)
+}
+
+#[test]
+fn a_source_edited_ten_times_a_second_for_an_hour_makes_fewer_than_twenty_rollouts() {
+    let mut driver = adopted(&json!({"reroll/debounce": "0s"}));
+    for edit in 0..36_000 {
+        driver.model.set(APP, "a", &edit.to_string());
+        driver.pass(Duration::from_millis(100));
+        driver.catch_up();
+        driver.history.clear();
+    }
+    assert!(
+        (6..20).contains(&driver.restarts(WEB)),
+        "{}",
+        driver.restarts(WEB)
+    );
+    assert!(driver.request_count < 60, "{}", driver.request_count);
+
+    driver.run_for(901);
+    assert!(is_current(&driver, WEB), "the last value goes out");
+}
+
+#[test]
+fn steady_edits_postpone_a_restart_by_ten_debounce_periods_at_most() {
+    let mut driver = adopted(&json!({}));
+    let began = driver.model.now;
+    for edit in 0..30 {
+        driver.model.set(APP, "a", &edit.to_string());
+        driver.run_for(1);
+    }
+    let waited = driver.model.deployments[WEB].restarts[0].duration_since(began);
+    assert_eq!(waited.as_secs(), 20);
+}
+
+#[test]
+fn a_workload_created_just_before_a_change_is_stale_even_if_the_change_arrives_first() {
+    let mut driver = adopted(&json!({}));
+    driver
+        .model
+        .create("shop/before", &[("app", "a")], &json!({}));
+    driver
+        .model
+        .create("shop/other-key", &[("app", "b")], &json!({}));
+    driver.model.set(APP, "a", "second");
+    driver
+        .model
+        .create("shop/after", &[("app", "a")], &json!({}));
+    driver.deliver(&driver.configmaps());
+    driver.run_for(60);
+    let restarts =
+        ["shop/before", "shop/other-key", "shop/after"].map(|name| driver.restarts(name));
+    assert_eq!(restarts, [1, 0, 0]);
+}
+
+#[test]
+fn a_deploy_that_arrives_after_a_change_but_came_before_it_absorbs_nothing() {
+    let mut driver = adopted(&json!({}));
+    driver.model.deploy(WEB);
+    driver.model.set(APP, "a", "second");
+    driver.deliver(&driver.configmaps());
+    driver.run_for(60);
+    assert_eq!(driver.restarts(WEB), 1);
+}
+
+#[test]
+fn a_change_overtakes_an_adoption_that_has_not_been_written() {
+    let mut driver = adopted(&json!({}));
+    driver.model.create("shop/new", &[("app", "b")], &json!({}));
+    driver.catch_up_with(|| Fate::Refused);
+    assert!(!driver.model.deployments["shop/new"].has_record());
+    driver.model.set(APP, "b", "second");
+    driver.run_for(60);
+    assert_eq!(driver.restarts("shop/new"), 1);
+}
+
+#[test]
+fn a_new_leader_whose_watch_lags_the_record_restarts_nothing() {
+    let mut leader = adopted(&json!({}));
+    let old_view = leader.model.configmaps.clone();
+    leader.model.set(APP, "a", "second");
+    leader.run_for(60);
+
+    let new_view = std::mem::replace(&mut leader.model.configmaps, old_view);
+    let mut successor = leader;
+    successor.start();
+    successor
+        .model
+        .configmap_events
+        .push_back(new_view[APP].clone());
+    successor.model.configmaps = new_view;
+    successor.pass(Duration::from_secs(30));
+    while successor.serve(Fate::Answered) {}
+    successor.run_for(60);
+    assert_eq!(successor.restarts(WEB), 1);
+}
+
+#[test]
+fn an_interrupted_relist_decides_nothing_and_still_finds_what_was_deleted() {
+    let mut driver = adopted(&json!({}));
+    driver.model.set("shop/gone", "a", "first");
+    driver
+        .model
+        .create("shop/both", &[("app", "a"), ("gone", "a")], &json!({}));
+    driver.run_for(60);
+
+    driver.model.set(APP, "a", "second");
+    driver.catch_up();
+    driver.model.configmaps.remove("shop/gone");
+    let feed = Feed {
+        resource: driver.configmaps(),
+        namespace: None,
+    };
+    driver.handle(Input::Feed(feed.into(), Event::Init));
+    driver.run_for(60);
+    assert_eq!(driver.restarts(WEB), 0);
+
+    driver.list(driver.configmaps());
+    driver.run_for(60);
+    assert_eq!([driver.restarts(WEB), driver.restarts("shop/both")], [1, 0]);
+    let is_missing = |notice: &Notice| matches!(notice, Notice::Waiting { detail, .. } if detail.contains("gone is missing"));
+    assert!(driver.notices.iter().any(|(_, notice)| is_missing(notice)));
+}
+
+#[test]
+fn waiting_makes_no_request_and_wakes_only_at_the_deadline() {
+    let mut driver = adopted(&json!({"reroll/window": "22:00-05:00"}));
+    driver.model.set(APP, "a", "second");
+    driver.run_for(60);
+    let requests = driver.request_count;
+    assert_eq!(
+        driver.engine.next_deadline(),
+        "2026-01-05T22:00:00Z".parse().ok()
+    );
+
+    driver.run_for(9 * 3600);
+    assert_eq!((driver.request_count, driver.restarts(WEB)), (requests, 0));
+    driver.run_for(3600);
+    assert_eq!(driver.restarts(WEB), 1);
+}
+
+#[test]
+fn a_record_that_is_stripped_again_and_again_is_written_ever_more_slowly() {
+    let mut driver = adopted(&json!({}));
+    let mut restorations = 0;
+    for _ in 0..3600 {
+        if driver.model.deployments[WEB].has_record() {
+            restorations += 1;
+            driver.model.edit(WEB, |object| {
+                json_patch::merge(
+                    object,
+                    &json!({"metadata": {"annotations": {"reroll/state": null}}}),
+                )
+            });
+        }
+        driver.run_for(1);
+    }
+    assert!((5..25).contains(&restorations), "{restorations}");
+    let warnings = driver
+        .notices
+        .iter()
+        .filter(|(_, notice)| matches!(notice, Notice::Contested { .. }));
+    assert_eq!(warnings.count(), 1);
+
+    driver.model.set(APP, "a", "second");
+    driver.run_for(3);
+    assert_eq!(
+        driver.restarts(WEB),
+        1,
+        "a restart does not wait for that backoff"
+    );
+}
+
+#[test]
+fn slots_go_round_the_namespaces() {
+    let mut driver = Driver::new(Settings {
+        max_concurrent_rollouts: 1,
+        ..Settings::default()
+    });
+    let names = ["big/a", "big/b", "big/c", "big/d", "small/a", "small/b"];
+    driver.model.set("big/app", "a", "first");
+    driver.model.set("small/app", "a", "first");
+    for name in names {
+        driver.model.create(name, &[("app", "a")], &json!({}));
+    }
+    driver.start();
+    for configmap in ["big/app", "small/app"] {
+        driver.run_for(10);
+        driver.model.set(configmap, "a", "second");
+    }
+
+    let mut order = Vec::new();
+    for _ in names {
+        driver.run_for(10);
+        let rolling = names
+            .into_iter()
+            .find(|name| driver.model.deployments[*name].is_rolling())
+            .unwrap();
+        driver.model.finish(rolling);
+        order.push(rolling);
+    }
+    assert_eq!(
+        order,
+        ["big/a", "small/a", "big/b", "small/b", "big/c", "big/d"]
+    );
+}
