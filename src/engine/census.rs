@@ -9,12 +9,22 @@ use crate::pace::Reason;
 
 #[derive(Default)]
 pub struct Census {
+    /// Those that have opted in and are in scope.
+    workloads: usize,
     stale: BTreeMap<WorkloadId, (Reason, Timestamp)>,
     by_reason: BTreeMap<Reason, usize>,
     by_age: BTreeSet<(Timestamp, WorkloadId)>,
 }
 
 impl Census {
+    pub(super) fn recount(&mut self, was_counted: bool, counts: bool) {
+        self.workloads = (self.workloads + usize::from(counts)).saturating_sub(was_counted.into());
+    }
+
+    pub fn workloads(&self) -> usize {
+        self.workloads
+    }
+
     pub(super) fn update(&mut self, id: &WorkloadId, stale: Option<(Reason, Timestamp)>) {
         if let Some((reason, since)) = self.stale.remove(id) {
             self.by_reason.entry(reason).and_modify(|count| *count -= 1);

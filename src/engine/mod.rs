@@ -178,7 +178,7 @@ impl Engine {
     }
 
     pub fn workloads(&self) -> usize {
-        self.tracked.len()
+        self.census.workloads()
     }
 
     pub fn rollouts_in_flight(&self) -> usize {

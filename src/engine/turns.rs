@@ -99,6 +99,9 @@ impl Engine {
             return issued;
         }
 
+        let counts = tracked.workload.is_opted_in() && self.is_in_scope(&id.namespace);
+        self.census
+            .recount(mem::replace(&mut tracked.is_counted, counts), counts);
         let since = tracked
             .staleness
             .since()

@@ -154,6 +154,7 @@ impl Engine {
         let id = &tracked.workload.id;
         self.unindex(&tracked.workload);
         self.withdraw(id);
+        self.census.recount(tracked.is_counted, false);
         self.agenda.wake(&Until::Workload(id.clone()));
         if tracked.eviction.is_some() {
             self.effects.push(Effect::Evict(id.clone(), None));

@@ -61,6 +61,8 @@ pub struct Tracked {
     pub first_seen: Timestamp,
     /// Deleted, and kept only until its write is answered.
     pub is_gone: bool,
+    /// The census includes it among the workloads.
+    pub is_counted: bool,
     pub baseline: Baseline,
     pub notes: Notes,
     pub staleness: Staleness,
@@ -94,6 +96,7 @@ impl Tracked {
             arrival: arrival.stamp.arrival,
             first_seen: arrival.now,
             is_gone: false,
+            is_counted: false,
             baseline: Baseline::default(),
             notes: Notes::default(),
             staleness: Staleness::default(),
