@@ -9,10 +9,11 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::{Map, Value};
 
 use super::metadata::Metadata;
+use super::policy::Problem;
 use super::{DecodeError, Fingerprinter, Name, Policy, Template, WorkloadId, policy};
 use crate::accessor::json::text;
-use crate::accessor::{Kind, Restart, Status};
-use crate::text::truncate;
+use crate::accessor::{Kind, Origin, Restart, Status};
+use crate::text::{printable, truncate};
 
 pub const RECORD_ANNOTATION: &str = "reroll/state";
 pub const REQUEST_ANNOTATION: &str = "reroll/request";
@@ -93,6 +94,18 @@ impl Fingerprinter {
         let borrowed = &rest["spec"]["workloadRef"];
         let borrows = kind.restart_field.is_some() && borrowed["kind"] == "Deployment";
         policy.by_field |= borrows;
+        let lacks_template =
+            kind.origin != Origin::BuiltIn && !borrows && !template["spec"].is_object();
+        if lacks_template && policy.is_opted_in() {
+            // A marker written there would replace whatever the object has in its place.
+            let problem = Problem {
+                annotation: "podTemplate".into(),
+                value: printable(&kind.pod_template).into(),
+                why: "this object has no pod template there".into(),
+                holds: true,
+            };
+            policy.problems = policy.problems.into_iter().chain([problem]).collect();
+        }
         let restart_at = kind
             .restart_field
             .and_then(|field| rest.pointer(field)?.as_str());

@@ -63,6 +63,16 @@ fn read_entry(entry: Value, earlier: &[CustomWorkload]) -> Result<CustomWorkload
         .strip_prefix('/')
         .is_some_and(|path| path.split('/').all(|step| !step.is_empty()));
     check("podTemplate", pod_template, is_pointer, "a JSON pointer")?;
+    // The marker is written by a merge patch, which would replace a list instead of entering it.
+    let enters_no_list = pod_template
+        .split('/')
+        .all(|step| step.parse::<usize>().is_err());
+    check(
+        "podTemplate",
+        pod_template,
+        enters_no_list,
+        "a path through objects only, without list indexes",
+    )?;
     if let Some(plural) = plural {
         check("plural", plural, is_dns_label(plural), "a resource name")?;
     }
