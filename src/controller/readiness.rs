@@ -42,6 +42,7 @@ impl Readiness {
     /// The cluster lacks a kind that was only looked for.
     pub fn not_needed(&self, feed: &Feed) {
         self.update(feed, None, false);
+        self.shared.metrics.forget_watch(feed.resource.plural());
     }
 
     fn update(&self, feed: &Feed, state: Option<State>, is_measured: bool) {

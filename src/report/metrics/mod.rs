@@ -208,6 +208,14 @@ impl Metrics {
         self.0.own.watch_up.get_or_create(&resource).set(up.into());
     }
 
+    /// For a resource that turns out not to be needed: a 0 left behind would alert for ever.
+    pub fn forget_watch(&self, resource: &str) {
+        self.0
+            .own
+            .watch_up
+            .remove(&labels(&[("resource", resource)]));
+    }
+
     pub fn watch_error(&self, resource: &str) {
         count(&self.0.own.watch_errors, &[("resource", resource)]);
     }
