@@ -19,10 +19,7 @@ const EFFORT: Effort = Effort {
 };
 
 #[derive(Clone)]
-pub struct Webhook {
-    courier: Courier,
-    dry_run: bool,
-}
+pub struct Webhook(Courier);
 
 impl Webhook {
     /// `None` unless webhook-only mode is on.
@@ -31,10 +28,8 @@ impl Webhook {
             return Ok(None);
         };
         let proxy = settings.alert_proxy.as_ref();
-        Ok(Some(Self {
-            courier: Courier::start(WEBHOOK_SINK, url, proxy, EFFORT, metrics)?,
-            dry_run: settings.dry_run,
-        }))
+        let courier = Courier::start(WEBHOOK_SINK, url, proxy, EFFORT, metrics)?;
+        Ok(Some(Self(courier)))
     }
 
     /// Queues a post and returns at once. `workloads` are those that would have been restarted.
@@ -44,18 +39,14 @@ impl Webhook {
             namespace,
             name,
         } = &source;
-        if self.dry_run {
-            tracing::info!(%kind, %namespace, %name, "dry run: would post to the webhook");
-            return;
-        }
         tracing::info!(%kind, %namespace, %name, "posting to the webhook");
         let body = body(&source, &hash, &workloads, Timestamp::now());
-        self.courier.send(Message::json(&body));
+        self.0.send(Message::json(&body));
     }
 
     /// Waits for the queued posts to be sent, but no longer than `limit`.
     pub async fn flush(&self, limit: Duration) {
-        self.courier.flush(limit).await;
+        self.0.flush(limit).await;
     }
 }
 
