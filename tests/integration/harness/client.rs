@@ -99,6 +99,14 @@ impl Client {
     }
 
     pub fn send(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Reply {
+        // The server turns requests away like this while it rebuilds the storage of a new CRD.
+        let was_heard = |reply: &Reply| reply.body["message"] != "apiserver is shutting down";
+        super::eventually_some("the API server to take a request", || {
+            Some(self.send_once(method, path, content_type, body)).filter(was_heard)
+        })
+    }
+
+    fn send_once(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Reply {
         let body = match body {
             Value::Null => Body::empty(),
             body => Body::from(body.to_string().into_bytes()),
