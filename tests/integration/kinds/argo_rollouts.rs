@@ -1,0 +1,134 @@
+use super::{generation, namespace};
+use crate::harness::*;
+
+const ROLLOUT: Kind = Kind::new("argoproj.io/v1alpha1", "Rollout", "rollouts");
+const FLAG: &str = "--is-Argo-Rollouts=true";
+
+fn report(rollout: &Object, phase: &str) {
+    rollout.patch_status(json!({
+        "observedGeneration": generation(rollout).to_string(), "phase": phase,
+        "replicas": 1, "updatedReplicas": 1, "availableReplicas": 1,
+    }));
+}
+
+fn scene(shape: impl FnOnce(Manifest) -> Manifest) -> (Object, Object, Controller) {
+    let ns = namespace();
+    let config = ns.create(config_map("app").data("mode", "a"));
+    let rollout = ns.create(shape(workload(ROLLOUT, "web").auto().env_from(&config)));
+    report(&rollout, "Healthy");
+    let reroll = ns.reroll().arg(FLAG).start();
+    rollout.await_adoption();
+    (config, rollout, reroll)
+}
+
+#[test]
+fn a_change_starts_a_rollout_that_is_followed_to_its_end() {
+    let (config, rollout, _reroll) = scene(|it| it);
+
+    config.set("mode", "b");
+
+    rollout.assert_restarts(1);
+    assert!(rollout.template()["metadata"]["annotations"][MARKER].is_string());
+    assert_eq!(rollout.get()["spec"]["restartAt"], Value::Null);
+    // The status still describes the generation before ours.
+    assert_eq!(rollout.record()["last"]["outcome"], "rolling");
+    report(&rollout, "Healthy");
+    rollout.await_event("RolloutSucceeded");
+
+    config.set("mode", "c");
+    rollout.await_restarts(2);
+    report(&rollout, "Degraded");
+    rollout.await_event("RolloutFailed");
+}
+
+#[test]
+fn the_env_vars_strategy_keeps_the_other_containers() {
+    let (config, rollout, _reroll) = scene(|mut it| {
+        let containers = &mut it.json["spec"]["template"]["spec"]["containers"];
+        containers
+            .as_array_mut()
+            .unwrap()
+            .insert(0, json!({"name": "proxy", "image": "proxy:1"}));
+        it.annotate("reroll/strategy", "env-vars")
+    });
+    let mut expected = rollout.template()["spec"]["containers"].take();
+
+    config.set("mode", "b");
+
+    rollout.assert_restarts(1);
+    let containers = rollout.template()["spec"]["containers"].take();
+    assert_eq!(containers[1]["env"][0]["name"], "STAKATER_APP_CONFIGMAP");
+    expected[1]["env"] = containers[1]["env"].clone();
+    assert_eq!(containers, expected);
+}
+
+#[test]
+fn the_restart_strategy_sets_restart_at_and_leaves_the_template() {
+    let (config, rollout, _reroll) =
+        scene(|it| it.annotate("reloader.stakater.com/rollout-strategy", "restart"));
+    let template = rollout.template();
+
+    config.set("mode", "b");
+    rollout.await_restarts(1);
+    // Within the same second, which is all that Argo keeps of the time.
+    config.set("mode", "c");
+
+    rollout.assert_restarts(2);
+    assert_eq!(rollout.template(), template);
+    report(&rollout, "Healthy");
+    rollout.patch_status(json!({"restartedAt": rollout.get()["spec"]["restartAt"]}));
+    rollout.await_outcome("succeeded");
+}
+
+#[test]
+fn a_workload_ref_is_followed_to_the_deployments_template() {
+    let ns = namespace();
+    let [first, second] = ["first", "second"].map(|name| ns.create(config_map(name)));
+    let base = ns.create(deployment("base").replicas(0).env_from(&first));
+    let reference = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "base"});
+    let rollout = ns.create(
+        manifest(ROLLOUT, "web")
+            .auto()
+            .spec(json!({"workloadRef": reference})),
+    );
+    let _reroll = ns.reroll().arg(FLAG).start();
+    let knows = |source: &str| {
+        rollout.await_record(source, |record| !record["sources"][source].is_null());
+    };
+    knows("configmap/first");
+
+    second.set("mode", "b");
+    rollout.assert_restarts(0);
+    first.set("mode", "b");
+    rollout.assert_restarts(1);
+
+    base.edit(|it| it.env_from(&second));
+    knows("configmap/second");
+    second.set("mode", "c");
+    rollout.assert_restarts(2);
+
+    let spec = &rollout.get()["spec"];
+    assert!(
+        spec["restartAt"].is_string() && spec["template"].is_null(),
+        "{spec}"
+    );
+    base.assert_untouched();
+}
+
+#[test]
+fn rollouts_are_left_alone_without_the_flag() {
+    let ns = namespace();
+    let config = ns.create(config_map("app"));
+    let rollout = ns.create(workload(ROLLOUT, "web").auto().env_from(&config));
+    let reroll = ns.reroll().start();
+
+    config.set("mode", "b");
+
+    rollout.assert_untouched();
+    assert!(
+        !reroll
+            .requests()
+            .iter()
+            .any(|it| it.uri.contains("argoproj"))
+    );
+}
