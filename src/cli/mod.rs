@@ -1,25 +1,158 @@
-//! The command line: the controller when no subcommand is given.
+//! The command line. Without a subcommand it runs the controller; the subcommands put what they
+//! read through the controller's own pure stages, so that the two cannot disagree.
 
+mod args;
+mod cluster;
+mod explain;
+mod finding;
+mod manifest;
+mod names;
+mod output;
+mod plan;
+mod request;
 mod serve;
+mod state;
+mod status;
 
 use std::process::ExitCode;
 
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Command, FromArgMatches};
+
+use args::{Action, GLOBAL_FLAGS, Program, Selection};
+use cluster::{Connection, Session};
+use request::{Purpose, Request};
+
+/// For bad usage, and under `plan --exit-code` for any error.
+const TROUBLE: u8 = 2;
+
 pub fn main() -> ExitCode {
-    let command = clap::Command::new("reroll")
-        .version(env!("CARGO_PKG_VERSION"))
-        .about(env!("CARGO_PKG_DESCRIPTION"));
-    let matches = crate::settings::add_flags(command).get_matches();
+    let program = Program::detect();
+    let mut command = program.command();
+    let matches = command.get_matches_mut();
+    let action = match action(&mut command, &matches) {
+        Ok(None) if program == Program::Plugin => {
+            return output::print(&command.render_help().ansi().to_string())
+                .map_or(ExitCode::FAILURE, |_| ExitCode::SUCCESS);
+        }
+        Ok(action) => action,
+        Err(error) => error.exit(),
+    };
+    let failure = match &action {
+        Some(Action::Plan(args)) if args.exit_code => TROUBLE.into(),
+        _ => ExitCode::FAILURE,
+    };
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build();
-    match runtime
+    let outcome = runtime
         .map_err(anyhow::Error::from)
-        .and_then(|runtime| runtime.block_on(serve::run(&matches)))
-    {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
+        .and_then(|runtime| match action {
+            Some(action) => runtime.block_on(run(action, connection(program, &matches))),
+            None => runtime
+                .block_on(serve::run(&matches))
+                .map(|()| ExitCode::SUCCESS),
+        });
+    outcome.unwrap_or_else(|error| {
+        output::error(&format!("{error:#}"));
+        failure
+    })
+}
+
+/// The subcommand, if any. A flag that would be passed over in silence is refused.
+fn action(command: &mut Command, matches: &ArgMatches) -> Result<Option<Action>, clap::Error> {
+    let is_given = |id: &&str| matches.value_source(id) == Some(ValueSource::CommandLine);
+    let mut given = matches.ids().map(clap::Id::as_str).filter(is_given);
+    let problem = match matches.subcommand_name() {
+        Some(name) => given.find(|id| !GLOBAL_FLAGS.contains(id)).map(|id| {
+            format!(
+                "--{} sets up the controller, and does not go with `{name}`",
+                id.replace('_', "-")
+            )
+        }),
+        None => given.find(|id| *id == "namespace").map(|_| {
+            "-n goes with a command, such as `status`; the controller takes --namespaces".into()
+        }),
+    };
+    match problem {
+        Some(problem) => Err(command.error(ErrorKind::ArgumentConflict, problem)),
+        None => matches
+            .subcommand()
+            .map(|_| Action::from_arg_matches(matches))
+            .transpose(),
+    }
+}
+
+fn connection(program: Program, matches: &ArgMatches) -> Connection {
+    let flag = |name| {
+        matches
+            .get_one::<String>(name)
+            .filter(|value| !value.is_empty())
+            .cloned()
+    };
+    Connection {
+        program,
+        kubeconfig: flag("kubeconfig").map(Into::into),
+        context: flag("context"),
+        namespace: flag("namespace"),
+    }
+}
+
+async fn run(action: Action, connection: Connection) -> anyhow::Result<ExitCode> {
+    let open = async |connection, selection: &Selection| {
+        Session::open(
+            connection,
+            selection.controller.controller_namespace.as_deref(),
+            None,
+        )
+        .await
+    };
+    match action {
+        Action::Status(args) => {
+            status::run(&open(connection, &args.selection).await?, &args).await?
+        }
+        Action::Explain(args) => {
+            explain::run(&open(connection, &args.selection).await?, &args).await?
+        }
+        Action::Plan(args) => {
+            if plan::run(connection, &args).await? && args.exit_code {
+                return Ok(ExitCode::FAILURE);
+            }
+        }
+        Action::Wait { timeout, request } => {
+            request::run(
+                &open(connection, &request.selection).await?,
+                Request {
+                    purpose: Purpose::Wait,
+                    timeout,
+                    args: &request,
+                },
+            )
+            .await?
+        }
+        Action::Release { timeout, request } => {
+            request::run(
+                &open(connection, &request.selection).await?,
+                Request {
+                    purpose: Purpose::Release,
+                    timeout,
+                    args: &request,
+                },
+            )
+            .await?
+        }
+        Action::Completion { shell } => {
+            let program = connection.program;
+            let mut script = Vec::new();
+            clap_complete::generate(
+                shell,
+                &mut program.command(),
+                program.file_name(),
+                &mut script,
+            );
+            output::print_raw(&script)?;
         }
     }
+    Ok(ExitCode::SUCCESS)
 }

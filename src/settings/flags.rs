@@ -43,6 +43,14 @@ pub fn add_flags(command: Command) -> Command {
         .args(meaningless)
 }
 
+/// `--kubeconfig` and `--context` alone, for the kubectl plugin.
+pub fn connection_flags() -> impl Iterator<Item = Arg> {
+    let specs = SPECS
+        .iter()
+        .filter(|spec| matches!(spec.field, "kubeconfig" | "context"));
+    specs.map(|spec| flag(spec, &Settings::default()))
+}
+
 fn flag(spec: &Spec, defaults: &Settings) -> Arg {
     let default = match (spec.write)(defaults) {
         Value::String(text) if !text.is_empty() => format!(" [default: {text}]"),

@@ -19,7 +19,7 @@ use serde_json::{Map, Value};
 
 pub use choices::{AlertSink, Detect, KeyScope, LogFormat, LogLevel, Strategy, UnknownChoice};
 pub use custom::CustomWorkload;
-pub use flags::add_flags;
+pub use flags::{add_flags, connection_flags};
 pub use layers::Environment;
 pub use scalars::{
     DurationError, SecretUrl, UrlError, format_duration, is_dns_label, is_dns_subdomain,

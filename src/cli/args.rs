@@ -1,0 +1,250 @@
+//! The subcommands and their flags, spelt as kubectl spells them.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Arg, Args, Command, Subcommand, ValueEnum, ValueHint};
+
+use crate::settings::{self, Selector};
+
+/// Flags that may also stand before the subcommand.
+pub const GLOBAL_FLAGS: [&str; 3] = ["kubeconfig", "context", "namespace"];
+
+/// The name under which the program was started.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Program {
+    Standalone,
+    /// `kubectl-reroll`, which never runs the controller.
+    Plugin,
+}
+
+impl Program {
+    pub fn detect() -> Self {
+        let path = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+        match path
+            .file_stem()
+            .is_some_and(|name| name == Self::Plugin.file_name())
+        {
+            true => Self::Plugin,
+            false => Self::Standalone,
+        }
+    }
+
+    pub fn file_name(self) -> &'static str {
+        match self {
+            Self::Standalone => "reroll",
+            Self::Plugin => "kubectl-reroll",
+        }
+    }
+
+    /// What a user types to run it.
+    pub fn invocation(self) -> &'static str {
+        match self {
+            Self::Standalone => "reroll",
+            Self::Plugin => "kubectl reroll",
+        }
+    }
+
+    pub fn command(self) -> Command {
+        let root = Action::augment_subcommands(Command::new("reroll"))
+            .bin_name(self.invocation())
+            .version(env!("CARGO_PKG_VERSION"))
+            .max_term_width(100)
+            .arg(
+                Arg::new("namespace")
+                    .short('n')
+                    .long("namespace")
+                    .value_name("NAMESPACE")
+                    .global(true)
+                    .help_heading("Cluster")
+                    .value_parser(namespace)
+                    .help("The namespace that a command looks at, in place of the context's"),
+            )
+            .mut_subcommands(|command| {
+                let examples = command
+                    .get_after_help()
+                    .map(ToString::to_string)
+                    .unwrap_or_default();
+                command
+                    .args_override_self(true)
+                    .after_help(examples.replace("$reroll", self.invocation()))
+            });
+        let description = env!("CARGO_PKG_DESCRIPTION");
+        match self {
+            Self::Standalone => settings::add_flags(root)
+                .about(format!("{description}.\n\nWithout a command this runs the controller, which is what the options below set up."))
+                .mut_args(|flag| {
+                    let global = GLOBAL_FLAGS.contains(&flag.get_id().as_str());
+                    flag.global(global)
+                }),
+            Self::Plugin => root
+                .about("A kubectl plugin that asks reroll what it restarts, and why.")
+                .args(settings::connection_flags().map(|flag| flag.global(true))),
+        }
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// Show each opted-in workload, and what it waits for
+    #[command(
+        after_help = "Examples:\n  $reroll status\n  $reroll status -A -o wide\n  $reroll status -l team=shop --watch"
+    )]
+    Status(StatusArgs),
+
+    /// Say which sources restart a workload, or which workloads a source restarts, and why
+    #[command(
+        after_help = "Examples:\n  $reroll explain deploy/web\n  $reroll explain secret db -n shop"
+    )]
+    Explain(ExplainArgs),
+
+    /// Show what applying manifests would restart; writes nothing
+    #[command(
+        after_help = "Examples:\n  $reroll plan -f config.yaml\n  helm template shop ./chart | $reroll plan -f - -o markdown"
+    )]
+    Plan(PlanArgs),
+
+    /// Block until the present content is rolled out and ready
+    #[command(
+        after_help = "Examples:\n  kubectl apply -f config.yaml && $reroll wait configmap/app\n  $reroll wait deploy/web sts/db --timeout 15m"
+    )]
+    Wait {
+        /// Give up after this long; 0 waits without end
+        #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = settings::parse_duration)]
+        timeout: Duration,
+        #[command(flatten)]
+        request: RequestArgs,
+    },
+
+    /// Let a waiting restart go now, once: past a hold, a window or a halt
+    #[command(
+        after_help = "Examples:\n  $reroll release deploy/web\n  $reroll release deploy -l tier=edge"
+    )]
+    Release {
+        /// How long to wait for the controller's answer
+        #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = settings::parse_duration)]
+        timeout: Duration,
+        #[command(flatten)]
+        request: RequestArgs,
+    },
+
+    /// Print a script that completes commands and flags in a shell
+    #[command(
+        alias = "completions",
+        after_help = "Examples:\n  source <($reroll completion bash)"
+    )]
+    Completion { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Controller {
+    /// Where the controller publishes its settings; found by label when not given
+    #[arg(long, value_name = "NAMESPACE", value_parser = namespace, help_heading = "Cluster")]
+    pub controller_namespace: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Selection {
+    /// Look in every namespace
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    /// Keep only objects with these labels
+    #[arg(short = 'l', long)]
+    pub selector: Option<Selector>,
+    #[command(flatten)]
+    pub controller: Controller,
+}
+
+#[derive(Args)]
+pub struct StatusArgs {
+    /// Only these workloads, or only this kind
+    #[arg(value_name = "KIND[/NAME]")]
+    pub names: Vec<String>,
+    /// The format; unset, a table
+    #[arg(short, long, value_name = "FORMAT", ignore_case = true)]
+    pub output: Option<StatusFormat>,
+    /// Go on, and print a row whenever one changes
+    #[arg(short, long)]
+    pub watch: bool,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Args)]
+pub struct ExplainArgs {
+    /// A workload, a ConfigMap or a Secret
+    #[arg(value_name = "KIND/NAME", required = true)]
+    pub names: Vec<String>,
+    /// The format; unset, a tree
+    #[arg(short, long, value_name = "FORMAT", ignore_case = true)]
+    pub output: Option<DataFormat>,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Args)]
+pub struct PlanArgs {
+    /// A file, a folder, or - for standard input; may be repeated
+    #[arg(short, long = "filename", value_name = "FILE", required = true, num_args = 1.., value_hint = ValueHint::AnyPath)]
+    pub files: Vec<PathBuf>,
+    /// Read the folders below too
+    #[arg(short = 'R', long)]
+    pub recursive: bool,
+    /// Drop every key that a manifest leaves out, as kubectl replace does
+    #[arg(long)]
+    pub replace: bool,
+    /// Exit 1 if a workload would get new pods, 0 if none would, and 2 on an error
+    #[arg(long)]
+    pub exit_code: bool,
+    /// The format; unset, text
+    #[arg(short, long, value_name = "FORMAT", ignore_case = true)]
+    pub output: Option<PlanFormat>,
+    /// Keep only the manifests with these labels
+    #[arg(short = 'l', long)]
+    pub selector: Option<Selector>,
+    /// Changes nothing: each manifest is planned in its own namespace
+    #[arg(short = 'A', long, hide = true)]
+    pub all_namespaces: bool,
+    #[command(flatten)]
+    pub controller: Controller,
+}
+
+#[derive(Args)]
+pub struct RequestArgs {
+    /// Workloads, or sources to mean all their users
+    #[arg(value_name = "KIND/NAME", required_unless_present = "selector")]
+    pub names: Vec<String>,
+    /// Print the final states in this format
+    #[arg(short, long, value_name = "FORMAT", ignore_case = true)]
+    pub output: Option<DataFormat>,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum StatusFormat {
+    Wide,
+    Json,
+    Yaml,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum PlanFormat {
+    Json,
+    Yaml,
+    #[value(alias = "md")]
+    Markdown,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum DataFormat {
+    Json,
+    Yaml,
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    match settings::is_dns_label(text) {
+        true => Ok(text.to_owned()),
+        false => Err("a namespace's name has only lower-case letters, digits and hyphens"),
+    }
+}

@@ -1,0 +1,175 @@
+//! What the commands read from the cluster. A missing right is noted and worked around.
+
+mod follow;
+mod installation;
+mod inventory;
+mod lookup;
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+
+pub use follow::{Follower, Update};
+pub use installation::{Installation, Provenance};
+pub use inventory::{Inventory, Reading, Unwatched, labels_of};
+pub use lookup::Found;
+use lookup::{list, query};
+
+use super::args::Program;
+use super::finding::{Finding, shell_word};
+use super::output;
+use crate::accessor::{Kinds, Origin};
+use crate::api::Api;
+use crate::fingerprint::{Fingerprinter, Key, Name, WorkloadId};
+use crate::settings::{Detect, Settings};
+
+/// How many requests one command has in flight.
+pub const CONCURRENCY: usize = 16;
+
+/// How the user named the cluster.
+pub struct Connection {
+    pub program: Program,
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    pub namespace: Option<String>,
+}
+
+pub struct Session {
+    pub connection: Connection,
+    pub api: Api,
+    pub namespace: Name,
+    pub installation: Installation,
+    /// Decodes as the controller does, but under a key of its own: its digests compare only with
+    /// each other, and are never shown.
+    pub fingerprinter: Fingerprinter,
+    /// Every kind that can be named, including those that the controller leaves alone.
+    pub kinds: Kinds,
+    notes: RefCell<Vec<String>>,
+}
+
+impl Session {
+    /// `subject` is the namespace that the command is about, when that is not the context's.
+    pub async fn open(
+        connection: Connection,
+        controller: Option<&str>,
+        subject: Option<&str>,
+    ) -> anyhow::Result<Self> {
+        let api = Api::connect(
+            connection.kubeconfig.as_deref(),
+            connection.context.as_deref(),
+        )
+        .await?;
+        let namespace: Name = connection
+            .namespace
+            .as_deref()
+            .unwrap_or(api.default_namespace())
+            .into();
+        let installation =
+            Installation::find(&api, controller, subject.unwrap_or(&namespace)).await;
+        let installation =
+            installation.with_context(|| format!("cannot use the cluster at {}", api.server()))?;
+        let settings = installation.settings.clone();
+        let kinds = Kinds::new(&Settings {
+            is_argo_rollouts: true,
+            is_openshift: Detect::Auto,
+            ignored_workload_types: Vec::new(),
+            ..settings.clone()
+        });
+        let fingerprinter = Fingerprinter::new(Key::new(&[0; Key::LENGTH]), Arc::new(settings));
+        Ok(Self {
+            connection,
+            api,
+            namespace,
+            installation,
+            fingerprinter,
+            kinds,
+            notes: RefCell::default(),
+        })
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.installation.settings
+    }
+
+    /// The namespace to list in, or `None` for all.
+    pub fn scope(&self, all_namespaces: bool) -> Option<&str> {
+        (!all_namespaces).then_some(&self.namespace)
+    }
+
+    /// Why the controller does not look at this workload.
+    pub fn out_of_scope(&self, id: &WorkloadId) -> Option<Finding> {
+        if self.fingerprinter.kinds.is_enabled(&id.kind) {
+            return self.installation.out_of_scope(&id.namespace);
+        }
+        let plural = id.kind.resource();
+        let finding = Finding::new(
+            "out-of-scope",
+            format!("the controller does not watch {plural}"),
+        );
+        Some(
+            if self
+                .settings()
+                .ignored_workload_types
+                .iter()
+                .any(|ignored| ignored == plural)
+            {
+                finding.fixed_by(format!(
+                    "take {plural} out of the controller's --ignored-workload-types"
+                ))
+            } else if id.kind.origin == Origin::Detected {
+                finding.fixed_by_flag("--is-openshift=true")
+            } else {
+                finding.fixed_by_flag("--is-argo-rollouts")
+            },
+        )
+    }
+
+    /// Says on standard error, once, what could not be seen or had to be assumed.
+    pub fn note(&self, message: String) {
+        let mut notes = self.notes.borrow_mut();
+        if !notes.contains(&message) {
+            output::note(&message);
+            notes.push(message);
+        }
+    }
+
+    pub fn note_assumptions(&self) {
+        if let Some(caveat) = self.installation.caveat() {
+            self.note(caveat);
+        }
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        self.notes.borrow().clone()
+    }
+
+    /// The flags that point a suggested command at this cluster and at `namespace`.
+    pub fn flags_for(&self, namespace: &str) -> String {
+        let Connection {
+            kubeconfig,
+            context,
+            ..
+        } = &self.connection;
+        let mut flags = format!("-n {}", shell_word(namespace));
+        flags.extend(
+            context
+                .iter()
+                .map(|name| format!(" --context {}", shell_word(name))),
+        );
+        flags.extend(
+            kubeconfig
+                .iter()
+                .map(|path| format!(" --kubeconfig {}", shell_word(&path.to_string_lossy()))),
+        );
+        flags
+    }
+}
+
+/// `in namespace shop`, or `in all namespaces`.
+pub fn place(scope: Option<&str>) -> String {
+    scope.map_or("in all namespaces".into(), |name| {
+        format!("in namespace {name}")
+    })
+}

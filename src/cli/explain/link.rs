@@ -1,0 +1,158 @@
+//! Puts the verdict on one workload and one source into words, key by key.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use crate::cli::cluster::{Inventory, Session};
+use crate::cli::state::{Object, Standing};
+use crate::decide::{Skip, Use, usage};
+use crate::fingerprint::policy::{self, Rule, annotation_names};
+use crate::fingerprint::{Name, SourceId, SourceKind, Workload};
+use crate::settings::Settings;
+
+/// One end of a pairing, seen from the other.
+#[derive(Serialize)]
+pub struct Link {
+    #[serde(flatten)]
+    pub object: Object,
+    /// A change to the source restarts the workload.
+    pub counts: bool,
+    /// Stable, for scripts.
+    pub rule: &'static str,
+    pub why: String,
+    /// Whether the source exists; `None` if the user may not read it.
+    pub exists: Option<bool>,
+    /// Every key counts, including those added later.
+    #[serde(rename = "allKeys")]
+    pub all_keys: bool,
+    pub keys: Vec<KeyVerdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<Standing>,
+}
+
+#[derive(Serialize)]
+pub struct KeyVerdict {
+    pub name: Name,
+    pub counts: bool,
+    pub why: &'static str,
+}
+
+impl Link {
+    pub fn new(
+        session: &Session,
+        inventory: &Inventory,
+        workload: &Workload,
+        id: &SourceId,
+        object: Object,
+    ) -> Self {
+        let facts = inventory.facts(id);
+        let skipped = |rule, why: String| Self {
+            object: object.clone(),
+            counts: false,
+            rule,
+            why,
+            exists: facts.exists,
+            all_keys: false,
+            keys: Vec::new(),
+            status: None,
+        };
+        let used = match usage(workload, id, inventory.sources.lookup(id)) {
+            Ok(used) => used,
+            Err(skip) => return skipped(skip_code(skip), skip.to_string()),
+        };
+        if session.out_of_scope(&workload.id).is_some() {
+            return skipped(
+                "out-of-scope",
+                "the controller does not watch the workload".into(),
+            );
+        }
+        if let Some(unwatched) = facts.unwatched {
+            return skipped("out-of-scope", unwatched.why().into());
+        }
+        let (rule, why) = rule_in_words(session.settings(), used.rule, id.kind);
+        Self {
+            counts: true,
+            all_keys: used.selection.is_all(),
+            keys: keys(workload, &used),
+            ..skipped(rule, why)
+        }
+    }
+}
+
+fn rule_in_words(settings: &Settings, rule: Rule, kind: SourceKind) -> (&'static str, String) {
+    let [named, typed_auto, _] = annotation_names(settings, kind);
+    match rule {
+        Rule::NamedList => ("named", format!("listed in {named}")),
+        Rule::Search => (
+            "search",
+            format!("by {} and match", settings.auto_search_annotation),
+        ),
+        Rule::Auto => ("auto", format!("by {}", settings.auto_annotation)),
+        Rule::TypedAuto => ("typed-auto", format!("by {typed_auto}")),
+        Rule::AutoReloadAll => ("auto-reload-all", "by --auto-reload-all".into()),
+        Rule::Wave => ("wave", format!("by {}", policy::WAVE_OPT_IN)),
+        Rule::WaveExtra if kind == SourceKind::Secret => {
+            ("wave-extra", format!("listed in {}", policy::WAVE_SECRETS))
+        }
+        Rule::WaveExtra => (
+            "wave-extra",
+            format!("listed in {}", policy::WAVE_CONFIGMAPS),
+        ),
+    }
+}
+
+fn skip_code(skip: Skip) -> &'static str {
+    match skip {
+        Skip::Exempt(_) => "exempt",
+        Skip::OtherNamespace => "other-namespace",
+        Skip::SourceIgnored => "ignored",
+        Skip::Excluded => "excluded",
+        Skip::NotReferenced => "not-referenced",
+        Skip::NoMatchAnnotation => "no-match",
+        Skip::OptedOut => "opted-out",
+        Skip::NotOptedIn => "not-opted-in",
+    }
+}
+
+/// The source's keys, and those that the workload asks for by name.
+fn keys(workload: &Workload, used: &Use) -> Vec<KeyVerdict> {
+    use crate::fingerprint::Selection::Only;
+    let source = used.lookup.source();
+    let present = source
+        .into_iter()
+        .flat_map(|source| source.content.entries())
+        .map(|(key, _)| key);
+    let asked_for = if let Only(keys) = &used.selection {
+        &keys[..]
+    } else {
+        &[]
+    };
+    let verdict = |key: &Name| {
+        let counts = used.selection.includes(key);
+        let why = match counts {
+            true if source.is_some_and(|source| source.content.get(key).is_none()) => {
+                "not in the source"
+            }
+            true => "",
+            false if workload.policy.ignored_keys.contains(key) => {
+                "in the workload's reroll/ignore-keys"
+            }
+            false if source.is_some_and(|source| source.ignored_keys.contains(key)) => {
+                "in the source's reroll/ignore-keys"
+            }
+            false => "no container can see it",
+        };
+        KeyVerdict {
+            name: key.clone(),
+            counts,
+            why,
+        }
+    };
+    present
+        .chain(asked_for)
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .map(verdict)
+        .collect()
+}

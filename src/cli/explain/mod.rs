@@ -1,0 +1,249 @@
+//! `reroll explain`: the controller's verdict on each pairing of a workload and a source.
+
+mod annotations;
+mod findings;
+mod link;
+mod render;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::args::ExplainArgs;
+use super::cluster::{CONCURRENCY, Found, Inventory, Session, place};
+use super::finding::Finding;
+use super::state::{Object, Standing, is_managed, record_of};
+use super::{names, output};
+use crate::decide::{Skip, candidates, usage};
+use crate::fingerprint::{Pattern, SourceId, SourceKind, Workload};
+use crate::settings::format_duration;
+use link::Link;
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Explanation {
+    Workload(Box<OfWorkload>),
+    Source(OfSource),
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct OfWorkload {
+    #[serde(flatten)]
+    object: Object,
+    opted_in: bool,
+    status: Option<Standing>,
+    /// When and how it restarts, as `name: value`.
+    pacing: Vec<String>,
+    sources: Vec<Link>,
+    findings: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+struct OfSource {
+    #[serde(flatten)]
+    object: Object,
+    exists: Option<bool>,
+    keys: Vec<String>,
+    workloads: Vec<Link>,
+    findings: Vec<Finding>,
+}
+
+pub async fn run(session: &Session, args: &ExplainArgs) -> anyhow::Result<()> {
+    let targets = names::parse(&args.names, &session.kinds)?;
+    let found = session.find(&targets, &args.selection).await?;
+    session.note_assumptions();
+    if found.is_empty() {
+        session.note(format!(
+            "nothing matches {}",
+            place(session.scope(args.selection.all_namespaces))
+        ));
+    }
+    let explain = |found| async move {
+        anyhow::Ok(match found {
+            Found::Workload(workload, object) => {
+                Explanation::Workload(Box::new(of_workload(session, &workload, &object).await?))
+            }
+            Found::Source(id) => Explanation::Source(of_source(session, &id).await?),
+        })
+    };
+    let explanations: Vec<Explanation> = stream::iter(found)
+        .map(explain)
+        .buffered(CONCURRENCY)
+        .try_collect()
+        .await?;
+
+    let Some(format) = args.output else {
+        let mut page = output::page();
+        for explanation in &explanations {
+            page.gap();
+            render::explanation(&mut page, explanation);
+        }
+        return Ok(output::print(page.text()).map(drop)?);
+    };
+    // As with kubectl, one name gives one object, and anything else a list.
+    let mut answer = match (targets.as_slice(), explanations.as_slice()) {
+        ([target], [only]) if target.name.is_some() => json!(only),
+        _ => json!({ "items": explanations }),
+    };
+    if let Some(fields) = answer.as_object_mut() {
+        fields.insert("notes".into(), json!(session.notes()));
+    }
+    output::print_data(format, &answer)
+}
+
+async fn of_workload(
+    session: &Session,
+    workload: &Workload,
+    object: &Value,
+) -> anyhow::Result<OfWorkload> {
+    let mut inventory = Inventory::default();
+    let mut ids = candidates(workload, &inventory.sources);
+    let mut idle_patterns = Vec::new();
+    for kind in SourceKind::ALL {
+        let patterns = &workload.policy.rules(kind).named;
+        if !patterns.iter().any(Pattern::is_expression) {
+            continue;
+        }
+        match session
+            .source_ids(kind, Some(&workload.id.namespace), None)
+            .await
+        {
+            Ok(existing) => {
+                let is_idle = |pattern: &&Pattern| {
+                    pattern.name().is_none() && !existing.iter().any(|id| pattern.matches(&id.name))
+                };
+                idle_patterns.extend(
+                    patterns
+                        .iter()
+                        .filter(is_idle)
+                        .map(|pattern| findings::idle_pattern(kind, pattern)),
+                );
+                ids.extend(
+                    existing
+                        .into_iter()
+                        .filter(|id| patterns.iter().any(|pattern| pattern.matches(&id.name))),
+                );
+            }
+            Err(error) => session.note(format!(
+                "the {} that its patterns match are left out: {error}",
+                kind.plural()
+            )),
+        }
+    }
+    ids.sort();
+    ids.dedup();
+    session
+        .stock(&mut [&mut inventory], ids.iter().cloned())
+        .await?;
+
+    let mut findings = findings::of_controller(session, Some(workload));
+    findings.extend(findings::of_workload(session, workload, object));
+    findings.extend(idle_patterns);
+    for id in &ids {
+        findings.extend(findings::of_source(session, &inventory, id));
+        findings.extend(findings::of_pairing(session, &inventory, workload, id).await);
+    }
+    findings.extend(findings::unnoticed_write(
+        session, &inventory, workload, object,
+    ));
+    let opted_in = is_managed(session, workload);
+    Ok(OfWorkload {
+        object: (&workload.id).into(),
+        opted_in,
+        status: opted_in.then(|| Standing::of(session, workload)),
+        pacing: if opted_in {
+            pacing(workload)
+        } else {
+            Vec::new()
+        },
+        sources: ids
+            .iter()
+            .map(|id| Link::new(session, &inventory, workload, id, id.into()))
+            .collect(),
+        findings,
+    })
+}
+
+async fn of_source(session: &Session, id: &SourceId) -> anyhow::Result<OfSource> {
+    let mut inventory = Inventory::default();
+    let mut inventories = [&mut inventory];
+    let (mut workloads, ()) = futures::try_join!(
+        session.neighbours(&id.namespace),
+        session.stock(&mut inventories, [id.clone()])
+    )?;
+    let facts = inventory.facts(id);
+    workloads.retain(|workload| {
+        let verdict = usage(workload, id, inventory.sources.lookup(id));
+        let is_named = workload
+            .policy
+            .rules(id.kind)
+            .named
+            .iter()
+            .any(|pattern| pattern.matches(&id.name));
+        // A CronJob speaks for its runs.
+        workload.run.is_none()
+            && !matches!(verdict, Err(Skip::OtherNamespace))
+            && (verdict.is_ok() || is_named || workload.template.reference(id).is_some())
+    });
+    if workloads.is_empty() && facts.exists == Some(false) {
+        anyhow::bail!(
+            "there is no {id} in namespace {}{}",
+            id.namespace,
+            session.source_near_miss(id).await
+        );
+    }
+
+    let mut findings = findings::of_controller(
+        session,
+        workloads
+            .iter()
+            .find(|workload| record_of(workload).is_some()),
+    );
+    findings.extend(session.installation.out_of_scope(&id.namespace));
+    findings.extend(findings::of_source(session, &inventory, id));
+    for workload in &workloads {
+        findings.extend(findings::of_pairing(session, &inventory, workload, id).await);
+    }
+    let mut unique = std::collections::HashSet::new();
+    findings.retain(|finding| unique.insert(finding.message.clone()));
+    let link = |workload: &Workload| Link {
+        status: is_managed(session, workload).then(|| Standing::of(session, workload)),
+        ..Link::new(session, &inventory, workload, id, (&workload.id).into())
+    };
+    let mut workloads: Vec<Link> = workloads.iter().map(link).collect();
+    workloads.sort_by_key(|link| !link.counts);
+    let entries = inventory
+        .sources
+        .lookup(id)
+        .source()
+        .map_or(&[][..], |source| source.content.entries());
+    Ok(OfSource {
+        object: id.into(),
+        exists: facts.exists,
+        keys: entries.iter().map(|(key, _)| key.to_string()).collect(),
+        workloads,
+        findings,
+    })
+}
+
+fn pacing(workload: &Workload) -> Vec<String> {
+    let (policy, pacing) = (&workload.policy, &workload.policy.pacing);
+    let after: Vec<String> = pacing.after.iter().map(ToString::to_string).collect();
+    let terms = [
+        ("strategy", Some(policy.strategy.to_string())),
+        ("debounce", Some(format_duration(pacing.debounce))),
+        (
+            "min-interval",
+            (!pacing.min_interval.is_zero()).then(|| format_duration(pacing.min_interval)),
+        ),
+        ("window", pacing.window.as_ref().map(ToString::to_string)),
+        ("hold", pacing.hold.then(|| "true".into())),
+        ("after", (!after.is_empty()).then(|| after.join(" and "))),
+        ("pause-period", pacing.pause_period.map(format_duration)),
+    ];
+    terms
+        .into_iter()
+        .filter_map(|(name, value)| Some(format!("{name}: {}", value?)))
+        .collect()
+}

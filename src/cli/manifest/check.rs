@@ -1,0 +1,140 @@
+//! Unpacks lists, and refuses what the API server would refuse in the parts that a plan reads.
+
+use base64::Engine;
+use base64::alphabet::STANDARD;
+use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
+use serde_json::{Map, Value, json};
+
+/// Go's decoder does not look at the unused bits of the last character.
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &STANDARD,
+    GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
+);
+
+/// The path of the faulty key, and what is wrong with it.
+type Problem = (Vec<String>, String);
+
+/// Appends the objects of one document, with their base64 in canonical form.
+pub(super) fn collect(mut document: Value, objects: &mut Vec<Value>) -> Result<(), Problem> {
+    if document.is_null() || document.as_object().is_some_and(Map::is_empty) {
+        return Ok(());
+    }
+    let text = |field: &str| {
+        document
+            .get(field)
+            .and_then(Value::as_str)
+            .map(str::to_owned)
+    };
+    let (Some(api_version), Some(kind)) = (text("apiVersion"), text("kind")) else {
+        return Err(problem(
+            &[],
+            "this is not a Kubernetes object: it needs an apiVersion and a kind",
+        ));
+    };
+    if let Some(item_kind) = kind.strip_suffix("List")
+        && let Some(Value::Array(items)) = document.get_mut("items").map(Value::take)
+    {
+        for (index, mut item) in items.into_iter().enumerate() {
+            // The items of a typed list, such as a ConfigMapList, need not repeat their type.
+            if let Some(fields) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {
+                fields.entry("apiVersion").or_insert(json!(api_version));
+                fields.entry("kind").or_insert(json!(item_kind));
+            }
+            collect(item, objects).map_err(|(path, problem)| {
+                (
+                    [vec!["items".into(), index.to_string()], path].concat(),
+                    problem,
+                )
+            })?;
+        }
+        return Ok(());
+    }
+
+    for field in ["name", "namespace"] {
+        let value = document
+            .get("metadata")
+            .and_then(|metadata| metadata.get(field));
+        value.map_or(Ok(()), |value| expect_string(&["metadata", field], value))?;
+    }
+    for path in [
+        &["metadata"][..],
+        &["spec", "template", "metadata"],
+        &["spec", "jobTemplate", "spec", "template", "metadata"],
+    ] {
+        // What a custom kind keeps under `spec.template` is its own business.
+        if path.len() == 1 || matches!(api_version.as_str(), "apps/v1" | "batch/v1") {
+            string_map(&mut document, &[path, &["annotations"]].concat())?;
+            string_map(&mut document, &[path, &["labels"]].concat())?;
+        }
+    }
+    let (plain, encoded) = match (api_version.as_str(), kind.as_str()) {
+        ("v1", "ConfigMap") => ("data", "binaryData"),
+        ("v1", "Secret") => ("stringData", "data"),
+        _ => {
+            objects.push(document);
+            return Ok(());
+        }
+    };
+    let metadata = document.get("metadata").unwrap_or(&Value::Null);
+    if !["name", "generateName"]
+        .iter()
+        .any(|field| metadata.get(field).is_some_and(Value::is_string))
+    {
+        return Err(problem(&["metadata", "name"], "the name is missing"));
+    }
+    string_map(&mut document, &[plain])?;
+    for (key, value) in string_map(&mut document, &[encoded])?.into_iter().flatten() {
+        if let Value::String(text) = value {
+            let bytes = BASE64.decode(text.replace(['\r', '\n'], "")).map_err(|_| {
+                problem(
+                    &[encoded, key],
+                    &format!("the value is not base64; plain text belongs under {plain}"),
+                )
+            })?;
+            *text = BASE64.encode(bytes);
+        }
+    }
+    objects.push(document);
+    Ok(())
+}
+
+fn string_map<'a>(
+    object: &'a mut Value,
+    path: &[&str],
+) -> Result<Option<&'a mut Map<String, Value>>, Problem> {
+    match path
+        .iter()
+        .try_fold(object, |value, step| value.get_mut(step))
+    {
+        None | Some(Value::Null) => Ok(None),
+        Some(Value::Object(entries)) => {
+            for (key, value) in entries.iter() {
+                expect_string(&[path, &[key]].concat(), value)?;
+            }
+            Ok(Some(entries))
+        }
+        Some(_) => Err(problem(path, "expected a map of keys to strings")),
+    }
+}
+
+/// A null passes: kubectl takes it as the removal of that key.
+fn expect_string(path: &[&str], value: &Value) -> Result<(), Problem> {
+    let found = match value {
+        Value::String(_) | Value::Null => return Ok(()),
+        Value::Bool(_) => "a boolean",
+        Value::Number(_) => "a number",
+        Value::Array(_) => "a list",
+        Value::Object(_) => "a map",
+    };
+    Err(problem(
+        path,
+        &format!("the value is {found}, not a string; put it in quotes"),
+    ))
+}
+
+fn problem(path: &[&str], problem: &str) -> Problem {
+    (
+        path.iter().map(|step| (*step).to_owned()).collect(),
+        problem.to_owned(),
+    )
+}

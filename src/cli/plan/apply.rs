@@ -1,0 +1,363 @@
+//! Works out what an object becomes when a manifest is applied over it, without asking the server.
+//!
+//! As in `kubectl apply`, a field that the manifest leaves out is removed only if an earlier apply
+//! set it. Whatever means the same as the live value keeps the live spelling, so that the result
+//! equals the live object exactly when nothing changes.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Map, Value, json};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// The lists of a pod template that merge item by item, and the field that identifies an item.
+const MERGE_KEYS: [(&str, &str); 10] = [
+    ("containers", "name"),
+    ("initContainers", "name"),
+    ("env", "name"),
+    ("volumes", "name"),
+    ("imagePullSecrets", "name"),
+    ("volumeMounts", "mountPath"),
+    ("volumeDevices", "devicePath"),
+    ("ports", "containerPort"),
+    ("hostAliases", "ip"),
+    ("topologySpreadConstraints", "topologyKey"),
+];
+
+/// The server does not store these when they are false or zero.
+const DROPPED_WHEN_ZERO: [&str; 14] = [
+    "readOnly",
+    "hostNetwork",
+    "hostPID",
+    "hostIPC",
+    "stdin",
+    "stdinOnce",
+    "tty",
+    "hostPort",
+    "initialDelaySeconds",
+    "timeoutSeconds",
+    "periodSeconds",
+    "successThreshold",
+    "failureThreshold",
+    "paused",
+];
+
+/// `replace` drops every key of a source that the manifest leaves out, as `kubectl replace` does.
+pub fn applied(live: Option<&Value>, manifest: &Value, replace: bool) -> Value {
+    let mut result = match live {
+        Some(live) => {
+            let mut previous = previously_applied(live);
+            for field in ["data", "binaryData"].into_iter().filter(|_| replace) {
+                previous.extend(live.get(field).map(|keys| (field.to_owned(), keys.clone())));
+            }
+            merge("", live, manifest, &Value::Object(previous))
+        }
+        None => merge("", &json!({}), manifest, &Value::Null),
+    };
+    fold_string_data(&mut result);
+    result
+}
+
+/// The server moves `stringData` into `data`, so a key that leaves `stringData` stays in the Secret.
+fn fold_string_data(object: &mut Value) {
+    let Some(fields) = object.as_object_mut() else {
+        return;
+    };
+    let Some(Value::Object(plain)) = fields.remove("stringData") else {
+        return;
+    };
+    if let Some(data) = fields.entry("data").or_insert(json!({})).as_object_mut() {
+        for (key, text) in plain {
+            data.insert(
+                key,
+                BASE64_STANDARD
+                    .encode(text.as_str().unwrap_or_default())
+                    .into(),
+            );
+        }
+    }
+}
+
+/// The fields that the last apply set: kubectl's own copy, or those of a server-side apply or Helm.
+fn previously_applied(live: &Value) -> Map<String, Value> {
+    let annotation = live
+        .pointer("/metadata/annotations")
+        .and_then(|all| all.get(LAST_APPLIED)?.as_str());
+    if let Some(copy) = annotation.and_then(|text| serde_json::from_str(text).ok()) {
+        return copy;
+    }
+    let managers = live
+        .pointer("/metadata/managedFields")
+        .and_then(Value::as_array);
+    let mut previous = Map::new();
+    for manager in managers.into_iter().flatten() {
+        let is =
+            |field: &str, wanted: &str| manager.get(field).is_some_and(|value| value == wanted);
+        let Some(Value::Object(mut fields)) = manager.get("fieldsV1").map(skeleton) else {
+            continue;
+        };
+        if is("operation", "Update") && is("manager", "helm") {
+            // An update also owns the defaults that the server filled in.
+            fields.remove("spec");
+        } else if !is("operation", "Apply") {
+            continue;
+        }
+        // Of several appliers, the one that the manifest belongs to most likely owns the most.
+        let size = |fields: &Map<String, Value>| json!(fields).to_string().len();
+        if size(&fields) > size(&previous) {
+            previous = fields;
+        }
+    }
+    previous
+}
+
+/// Turns a `fieldsV1` set into an object of the same shape, with nulls for values.
+fn skeleton(fields: &Value) -> Value {
+    let (mut object, mut items) = (Map::new(), Vec::new());
+    for (name, children) in fields.as_object().into_iter().flatten() {
+        if let Some(field) = name.strip_prefix("f:") {
+            object.insert(field.to_owned(), skeleton(children));
+        } else if let Some(Ok(identity)) = name
+            .strip_prefix("k:")
+            .map(serde_json::from_str::<Map<_, _>>)
+        {
+            let mut item = skeleton(children).as_object().cloned().unwrap_or_default();
+            item.extend(identity);
+            items.push(Value::Object(item));
+        }
+    }
+    match (object.is_empty(), items.is_empty()) {
+        (false, _) => Value::Object(object),
+        (true, false) => Value::Array(items),
+        (true, true) => Value::Null,
+    }
+}
+
+fn merge(field: &str, live: &Value, wanted: &Value, previous: &Value) -> Value {
+    match (live, wanted) {
+        (Value::Object(live), Value::Object(wanted)) => {
+            Value::Object(merge_maps(field, live, wanted, previous))
+        }
+        (Value::Array(live), Value::Array(wanted)) => {
+            let previous = previous.as_array().map_or(&[][..], Vec::as_slice);
+            Value::Array(match MERGE_KEYS.iter().find(|(list, _)| *list == field) {
+                Some((_, key)) => merge_by_key(key, live, wanted, previous),
+                None => replace_list(live, wanted, previous),
+            })
+        }
+        (Value::Null, Value::Object(wanted)) => {
+            Value::Object(merge_maps(field, &Map::new(), wanted, previous))
+        }
+        _ => wanted.clone(),
+    }
+}
+
+fn merge_maps(
+    field: &str,
+    live: &Map<String, Value>,
+    wanted: &Map<String, Value>,
+    previous: &Value,
+) -> Map<String, Value> {
+    let holds_user_keys = matches!(
+        field,
+        "data" | "binaryData" | "stringData" | "annotations" | "labels" | "nodeSelector"
+    );
+    let mut result = live.clone();
+    for (key, owned) in previous.as_object().into_iter().flatten() {
+        let Some(old) = live.get(key).filter(|_| !wanted.contains_key(key)) else {
+            continue;
+        };
+        // Others' entries in a map or a list stay; a structure goes whole, with its defaults.
+        let rest = match (key.as_str(), old) {
+            ("data" | "binaryData" | "annotations" | "labels" | "metadata", _) => {
+                merge(key, old, &json!({}), owned)
+            }
+            ("env", _) => merge(key, old, &json!([]), owned),
+            _ => Value::Null,
+        };
+        if is_void(key, &rest) && (holds_user_keys || !is_void(key, old)) {
+            result.remove(key);
+        } else if !rest.is_null() {
+            result.insert(key.clone(), rest);
+        }
+    }
+    for (key, value) in wanted {
+        let old = live.get(key).unwrap_or(&Value::Null);
+        let is_quantity = matches!(field, "requests" | "limits")
+            || matches!(key.as_str(), "sizeLimit" | "divisor");
+        let unchanged = match holds_user_keys {
+            true => false,
+            false => {
+                (is_void(key, value) && is_void(key, old) && (key != "emptyDir" || !old.is_null()))
+                    || (is_quantity && same_quantity(old, value))
+            }
+        };
+        if unchanged {
+            continue;
+        }
+        match value {
+            Value::Null => result.remove(key),
+            _ => result.insert(
+                key.clone(),
+                merge(key, old, value, previous.get(key).unwrap_or(&Value::Null)),
+            ),
+        };
+    }
+    result
+}
+
+fn merge_by_key(key: &str, live: &[Value], wanted: &[Value], previous: &[Value]) -> Vec<Value> {
+    let by_key = |items| index_by(key, items);
+    let (live_items, wanted_items, previous_items) =
+        (by_key(live), by_key(wanted), by_key(previous));
+    let mut merged = wanted.iter().map(|item| {
+        let find = |items: &Index<'_>| {
+            items
+                .get(&item.get(key))
+                .map_or(Value::Null, |item| (*item).clone())
+        };
+        merge("", &find(&live_items), item, &find(&previous_items))
+    });
+    // Others' items keep their places; the manifest's fill the rest, in its order.
+    let mut result = Vec::new();
+    for item in live {
+        if wanted_items.contains_key(&item.get(key)) {
+            result.extend(merged.next());
+        } else if !previous_items.contains_key(&item.get(key)) {
+            result.push(item.clone());
+        }
+    }
+    result.extend(merged);
+    result
+}
+
+type Index<'a> = std::collections::HashMap<Option<&'a Value>, &'a Value>;
+
+fn index_by<'a>(key: &str, items: &'a [Value]) -> Index<'a> {
+    items.iter().map(|item| (item.get(key), item)).collect()
+}
+
+/// A list without a merge key is replaced whole, unless it differs only by the server's defaults.
+fn replace_list(live: &[Value], wanted: &[Value], previous: &[Value]) -> Vec<Value> {
+    let previous = previous.iter().chain(std::iter::repeat(&Value::Null));
+    let mut triples = live.iter().zip(wanted).zip(previous);
+    let same = live.len() == wanted.len()
+        && triples.all(|((live, wanted), previous)| merge("", live, wanted, previous) == *live);
+    if same { live } else { wanted }.to_vec()
+}
+
+/// Whether the server treats this value like an absent one.
+fn is_void(field: &str, value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.is_empty(),
+        other => (*other == false || *other == 0) && DROPPED_WHEN_ZERO.contains(&field),
+    }
+}
+
+/// The server rewrites `0.5` as `500m` and `1024Mi` as `1Gi`.
+fn same_quantity(a: &Value, b: &Value) -> bool {
+    let amount = |value: &Value| {
+        let Some(text) = value.as_str() else {
+            return value.as_f64();
+        };
+        let (number, suffix) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
+        let (base, units) = match suffix.ends_with('i') {
+            true => (
+                1024_f64,
+                ["", "", "", "", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"],
+            ),
+            false => (1000_f64, ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]),
+        };
+        let (power, _) = (-3..).zip(units).find(|(_, unit)| *unit == suffix)?;
+        Some(number.parse::<f64>().ok()? * base.powi(power))
+    };
+    amount(a)
+        .zip(amount(b))
+        .is_some_and(|(a, b)| (a - b).abs() <= a.abs() * 1e-12)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn yaml(text: &str) -> Value {
+        serde_saphyr::from_str(text).unwrap()
+    }
+
+    fn applied_before(mut live: Value, manifest: &Value) -> Value {
+        live["metadata"]["annotations"][LAST_APPLIED] = manifest.to_string().into();
+        live
+    }
+
+    #[test]
+    fn only_keys_that_an_earlier_apply_set_are_removed() {
+        let live = yaml("data: {kept: a, dropped: '', foreign: c}");
+        let manifest = yaml("data: {kept: a, empty: ''}");
+        let by_kubectl = applied_before(live.clone(), &yaml("data: {kept: a, dropped: ''}"));
+        let mut by_server = live.clone();
+        by_server["metadata"] = yaml(
+            "managedFields:
+            - {operation: Apply, fieldsV1: {'f:data': {'f:kept': {}, 'f:dropped': {}}}}
+            - {operation: Update, fieldsV1: {'f:data': {'f:foreign': {}}}}",
+        );
+        for live in [by_kubectl, by_server] {
+            assert_eq!(
+                applied(Some(&live), &manifest, false)["data"],
+                yaml("{kept: a, empty: '', foreign: c}")
+            );
+        }
+        assert!(applied(Some(&live), &manifest, false)["data"]["dropped"].is_string());
+        assert_eq!(
+            applied(Some(&live), &manifest, true)["data"],
+            manifest["data"]
+        );
+    }
+
+    #[test]
+    fn string_data_overrides_data() {
+        let result = applied(
+            None,
+            &yaml("{data: {a: eA==, b: eA==}, stringData: {a: hello}}"),
+            false,
+        );
+        assert_eq!(result, yaml("data: {a: aGVsbG8=, b: eA==}"));
+    }
+
+    #[test]
+    fn defaults_and_our_own_marker_are_no_change_but_an_edit_is() {
+        let manifest = "spec:
+          hostNetwork: false
+          securityContext: {}
+          containers:
+          - name: app
+            args: [a, b]
+            resources: {requests: {cpu: 0.5, memory: 1024Mi}}
+            env: [{name: A, value: ''}, {name: B, valueFrom: {fieldRef: {fieldPath: x}}}]";
+        let live = yaml(
+            "spec:
+          dnsPolicy: ClusterFirst
+          securityContext: {}
+          containers:
+          - name: app
+            args: [a, b]
+            imagePullPolicy: Always
+            resources: {requests: {cpu: 500m, memory: 1Gi}}
+            env: [{name: STAKATER_X, value: h}, {name: A}, {name: B, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: x}}}]",
+        );
+        let live = applied_before(live, &yaml(manifest));
+        assert_eq!(applied(Some(&live), &yaml(manifest), false), live);
+        for (from, to) in [
+            ("[a, b]", "[a]"),
+            ("args: [a, b]", ""),
+            ("0.5", "0.6"),
+            ("{name: A, value: ''}, ", ""),
+            ("hostNetwork: false", "automountServiceAccountToken: false"),
+        ] {
+            let edited = yaml(&manifest.replace(from, to));
+            assert_ne!(applied(Some(&live), &edited, false), live, "{from} -> {to}");
+        }
+    }
+}

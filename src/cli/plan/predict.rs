@@ -1,0 +1,305 @@
+//! Puts the cluster before and after an apply through the controller's own stages.
+
+use jiff::Timestamp;
+
+use super::gather::{Scene, Subject};
+use super::{Action, Cause, Hold, Item, Plan, Untouched};
+use crate::accessor::Restart;
+use crate::cli::cluster::Session;
+use crate::cli::finding::Finding;
+use crate::cli::state::record_of;
+use crate::decide::{
+    Change, ChangeKind, Seen, Skip, Triggers, Use, compare, describe, missing, usage,
+};
+use crate::fingerprint::{SourceId, Workload};
+use crate::index::Lookup;
+use crate::pace::{Reason, rules};
+use crate::settings::{Strategy, format_duration};
+
+/// What one source's change does to one workload.
+enum Effect {
+    Certain(Change),
+    /// It depends on content that we cannot see, for this reason.
+    Possible(Change, &'static str),
+    None(String),
+    /// The workload only has a pattern that does not match.
+    Unrelated,
+}
+
+pub(super) fn predict(session: &Session, mut scene: Scene, now: Timestamp) -> Plan {
+    let mut plan = Plan {
+        warnings: std::mem::take(&mut scene.warnings),
+        ..Plan::default()
+    };
+    for subject in scene.subjects.values() {
+        plan.warnings.extend(newly_missing(&scene, subject));
+        judge(session, &scene, subject, now, &mut plan);
+    }
+    plan.items.sort_by(|a, b| a.object.cmp(&b.object));
+    plan.untouched.sort_by(|a, b| a.object.cmp(&b.object));
+    plan.warnings.extend(shared_pacing(session, &plan.items));
+    plan.sources = scene.changed.into_values().map(|(_, edit)| edit).collect();
+    plan
+}
+
+fn judge(session: &Session, scene: &Scene, subject: &Subject, now: Timestamp, plan: &mut Plan) {
+    let workload = &subject.after;
+    let (mut changes, mut doubts, mut reasons) = (Vec::new(), Vec::new(), Vec::new());
+    for id in &subject.sources {
+        match effect(session, scene, subject, id) {
+            Effect::Certain(change) => changes.push(change),
+            Effect::Possible(change, why) => {
+                changes.push(change);
+                doubts.push(why);
+            }
+            Effect::None(why) => reasons.push(format!("{id}: {why}")),
+            Effect::Unrelated => {}
+        }
+    }
+    let mut untouched = |why: String| {
+        plan.untouched.push(Untouched {
+            object: (&workload.id).into(),
+            why,
+        })
+    };
+    let is_late = |change: &&Change| {
+        subject.position.is_some_and(|own| {
+            scene
+                .changed
+                .get(&change.source)
+                .is_some_and(|(position, _)| own < *position)
+        })
+    };
+    let late_source = changes
+        .iter()
+        .find(is_late)
+        .map(|change| change.source.clone());
+    let (is_new, restart) = (subject.before.is_none(), workload.id.kind.restart);
+    let rolls_anyway = subject.changes_template()
+        && restart == Restart::Patch
+        && workload.status.replaces_every_pod();
+    if let Some(source) = late_source.filter(|_| is_new || rolls_anyway) {
+        let message = format!(
+            "{} comes before {source} in the input, so it may roll twice: by the apply, then for that change",
+            workload.id
+        );
+        plan.warnings
+            .push(Finding::new("order", message).fixed_by(format!("put {source} first")));
+    }
+    if is_new {
+        return untouched("the apply creates it".into());
+    }
+    if subject.changes_template() && restart == Restart::Recreate {
+        let message = format!(
+            "a Job's template is immutable, so the API server will refuse this change to {}",
+            workload.id
+        );
+        plan.warnings.push(Finding::new("immutable", message));
+    }
+
+    let is_notified = workload.policy.strategy == Strategy::Notify;
+    let rolls_in_part =
+        subject.changes_template() && restart == Restart::Patch && workload.status.replaces_a_pod();
+    let action = match restart {
+        _ if rolls_anyway || (rolls_in_part && (changes.is_empty() || is_notified)) => {
+            Action::Apply
+        }
+        _ if changes.is_empty() && reasons.is_empty() => return,
+        _ if changes.is_empty() => return untouched(reasons.join("; ")),
+        _ if is_notified => {
+            return untouched("its strategy is notify, so it is only reported as stale".into());
+        }
+        Restart::Patch => Action::Restart,
+        Restart::Recreate => Action::Recreate,
+        Restart::Trigger => Action::Trigger,
+    };
+    let certain = action == Action::Apply || doubts.len() < changes.len();
+    let causes = describe(&changes, &workload.id.namespace);
+    let why = match (action, doubts.first()) {
+        (Action::Apply, _) if changes.is_empty() => "its pod template changes".into(),
+        (Action::Apply, _) => format!("its pod template changes, which also delivers: {causes}"),
+        (_, Some(doubt)) if !certain => format!("if {causes}; {doubt}"),
+        _ => causes,
+    };
+    plan.items.push(Item {
+        object: (&workload.id).into(),
+        action,
+        strategy: workload.policy.strategy.as_str(),
+        certain,
+        why,
+        holds: if action == Action::Apply {
+            Vec::new()
+        } else {
+            holds(scene, workload, &changes, now)
+        },
+        causes: changes.iter().map(cause).collect(),
+    });
+}
+
+fn cause(change: &Change) -> Cause {
+    Cause {
+        source: (&change.source).into(),
+        change: change.kind,
+        keys: change.keys.iter().map(ToString::to_string).collect(),
+    }
+}
+
+fn effect(session: &Session, scene: &Scene, subject: &Subject, id: &SourceId) -> Effect {
+    let (before, after) = (
+        scene.before.sources.lookup(id),
+        scene.after.sources.lookup(id),
+    );
+    let used = match usage(&subject.after, id, after) {
+        Ok(used) => used,
+        Err(Skip::NotReferenced | Skip::OtherNamespace) => return Effect::Unrelated,
+        Err(skip) => return Effect::None(skip.to_string()),
+    };
+    if let Some(finding) = session.out_of_scope(&subject.after.id) {
+        return Effect::None(finding.message);
+    }
+    if let Some(unwatched) = scene.after.facts(id).unwatched {
+        return Effect::None(unwatched.why().into());
+    }
+    // A source that changes before the workload's manifest is applied meets the old annotations.
+    let comes_first = scene
+        .changed
+        .get(id)
+        .is_some_and(|(position, _)| Some(*position) < subject.position);
+    let then = subject
+        .before
+        .as_ref()
+        .filter(|_| comes_first)
+        .unwrap_or(&subject.after);
+    let Ok(used_then) = usage(then, id, after) else {
+        return Effect::None("it begins to count only after the change".into());
+    };
+    // If the same edit makes the source count, the controller compares what counts afterwards.
+    let used_before = usage(then, id, before).unwrap_or(Use {
+        lookup: before,
+        ..used_then
+    });
+
+    let triggers = Triggers::from(session.settings());
+    let visible = || {
+        after
+            .source()
+            .into_iter()
+            .flat_map(|source| source.content.selected(&used.selection))
+            .map(|(key, _)| key.clone())
+            .collect::<Vec<_>>()
+    };
+    let possible = |why| match visible() {
+        keys if keys.is_empty() => Effect::None("it uses none of the manifest's keys".into()),
+        keys => Effect::Possible(Change::new(&used, ChangeKind::Changed, keys), why),
+    };
+    let recorded =
+        || record_of(then).and_then(|record| record.baseline(&then.id.namespace).get(id).cloned());
+    let seen = match (before, scene.before.facts(id).exists) {
+        (Lookup::Present(_), _) => Seen::of(&used_before),
+        (_, None) => return possible("you may not read the live one"),
+        (_, Some(true)) => {
+            return Effect::None("the controller only now begins to watch it".into());
+        }
+        (_, Some(false)) if recorded().is_some_and(|seen| seen != Seen::Absent) => {
+            return possible("the pods started on an earlier one that was deleted");
+        }
+        (_, Some(false)) => Some(Seen::Absent),
+    };
+    match seen
+        .as_ref()
+        .and_then(|seen| compare(seen, &used, triggers))
+    {
+        Some(change) => Effect::Certain(change),
+        None if seen == Some(Seen::Absent) && !used.optional => Effect::None(
+            "a new source restarts only with an optional reference, or --reload-on-create".into(),
+        ),
+        None => Effect::None("no key that counts for it changes".into()),
+    }
+}
+
+fn holds(scene: &Scene, workload: &Workload, changes: &[Change], now: Timestamp) -> Vec<Hold> {
+    let notes = record_of(workload)
+        .map(|record| record.body.notes)
+        .unwrap_or_default();
+    let checks = [
+        rules::check_sources(&missing(workload, &scene.after.sources), changes),
+        rules::check(workload, &notes, now),
+    ];
+    let blocks = checks.into_iter().filter_map(Result::err);
+    let mut holds: Vec<Hold> = blocks
+        .map(|blocked| Hold {
+            reason: blocked.reason.as_str(),
+            detail: blocked.detail,
+        })
+        .collect();
+
+    let pacing = &workload.policy.pacing;
+    if !pacing.after.is_empty() {
+        let names: Vec<String> = pacing.after.iter().map(ToString::to_string).collect();
+        holds.push(Hold {
+            reason: Reason::After.as_str(),
+            detail: format!("until {} has rolled out", names.join(" and ")),
+        });
+    }
+    if let Some(period) = pacing.pause_period {
+        holds.push(Hold {
+            reason: "pause",
+            detail: format!("it is paused for {} first", format_duration(period)),
+        });
+    }
+    let is_ours_to_move =
+        workload.policy.strategy == Strategy::Evict || workload.paused_at.is_some();
+    if let Some(why) = workload.status.on_hold.filter(|_| !is_ours_to_move) {
+        holds.push(Hold {
+            reason: "owner",
+            detail: why.into(),
+        });
+    }
+    holds
+}
+
+/// What new pods would lack after the apply, and did not before.
+fn newly_missing(scene: &Scene, subject: &Subject) -> Vec<Finding> {
+    let known = subject
+        .before
+        .as_ref()
+        .map(|before| missing(before, &scene.before.sources))
+        .unwrap_or_default();
+    // Of a source that cannot be read we know only the manifest, and an apply may keep other keys.
+    let is_news = |lack: &_| !known.contains(lack);
+    let lacks = missing(&subject.after, &scene.after.sources)
+        .into_iter()
+        .filter(is_news);
+    let lacks = lacks.filter(|lack| scene.before.facts(&lack.source).exists.is_some());
+    let finding = |lack| {
+        format!(
+            "after the apply {lack}, and {} requires it: new pods could not start",
+            subject.after.id
+        )
+    };
+    lacks
+        .map(|lack| Finding::new("missing-source", finding(lack)))
+        .collect()
+}
+
+/// The waits that depend on whose turn it is.
+fn shared_pacing(session: &Session, items: &[Item]) -> Vec<Finding> {
+    let settings = session.settings();
+    let ours = items
+        .iter()
+        .filter(|item| item.action != Action::Apply)
+        .count();
+    let mut findings = Vec::new();
+    if settings.halt_on_failure && ours > 1 {
+        let message = "one user of each source goes first, and the others only if it succeeds";
+        findings.push(Finding::new(Reason::Canary.as_str(), message.into()));
+    }
+    if (1..ours).contains(&settings.max_concurrent_rollouts) {
+        let message = format!(
+            "they go at most {} at a time",
+            settings.max_concurrent_rollouts
+        );
+        findings.push(Finding::new(Reason::Concurrency.as_str(), message));
+    }
+    findings
+}

@@ -1,0 +1,184 @@
+//! `reroll wait` and `reroll release`: ask the controller through `reroll/request`, and follow the
+//! workloads until its answer is in their records.
+
+mod progress;
+mod subjects;
+mod ticket;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use serde_json::json;
+use tokio::time::{Instant, MissedTickBehavior};
+
+use super::args::RequestArgs;
+use super::cluster::{CONCURRENCY, Follower, Session, Update};
+use super::output;
+use super::state::Standing;
+use crate::accessor::Kind;
+use crate::fingerprint::{Name, WorkloadId};
+use progress::Progress;
+pub use ticket::Purpose;
+use ticket::{Ticket, Verdict};
+
+/// How often the display is refreshed, and a request that did not get through is sent again.
+const TICK: Duration = Duration::from_millis(250);
+
+pub struct Request<'a> {
+    pub purpose: Purpose,
+    pub args: &'a RequestArgs,
+    /// Zero for none.
+    pub timeout: Duration,
+}
+
+pub async fn run(session: &Session, request: Request<'_>) -> anyhow::Result<()> {
+    let Request {
+        purpose,
+        timeout,
+        args,
+    } = request;
+    let mut progress = Progress::new(purpose, args.output.is_none(), &session.namespace);
+    let workloads = subjects::find(session, &args.names, &args.selection).await?;
+    let ticket = |workload: crate::fingerprint::Workload| {
+        (workload.id.clone(), Ticket::new(purpose, workload))
+    };
+    let mut tickets: BTreeMap<WorkloadId, Ticket> = workloads.into_iter().map(ticket).collect();
+
+    let following = follow(session, &mut tickets, &mut progress);
+    match tokio::time::timeout(
+        if timeout.is_zero() {
+            Duration::MAX
+        } else {
+            timeout
+        },
+        following,
+    )
+    .await
+    {
+        Ok(result) => result?,
+        Err(_) => {
+            let withdrawals = stream::iter(tickets.values()).map(|ticket| ticket.withdraw(session));
+            withdrawals
+                .buffer_unordered(CONCURRENCY)
+                .collect::<()>()
+                .await;
+        }
+    }
+
+    let verdicts: Vec<(Verdict, Standing)> = tickets
+        .values()
+        .map(|ticket| ticket.verdict(session))
+        .collect();
+    progress.finish(&verdicts)?;
+    if let Some(format) = args.output {
+        let items: Vec<&Standing> = verdicts.iter().map(|(_, standing)| standing).collect();
+        output::print_data(format, &json!({"items": items, "notes": session.notes()}))?;
+    }
+    let with = |wanted| {
+        verdicts
+            .iter()
+            .filter(move |(verdict, _)| *verdict == wanted)
+            .map(|(_, standing)| standing)
+    };
+    let describe = |standing: &Standing| {
+        format!(
+            "{} is {}",
+            standing.object.seen_from(&session.namespace),
+            standing.summary(Default::default())
+        )
+    };
+    if let Some(failed) = with(Verdict::Failed).next() {
+        anyhow::bail!(describe(failed).replacen(" is failed", " failed", 1));
+    }
+    if let Some(first) = with(Verdict::Pending).next() {
+        let unanswered = Standing {
+            detail: ticket::NO_ANSWER.into(),
+            ..first.clone()
+        };
+        let first = if first.reason == ticket::UNANSWERED && first.detail.is_empty() {
+            &unanswered
+        } else {
+            first
+        };
+        let others = with(Verdict::Pending).count() - 1;
+        let others = if others == 0 {
+            String::new()
+        } else {
+            format!(" (and {others} more)")
+        };
+        anyhow::bail!(
+            "timed out after {}: {}{others}",
+            crate::settings::format_duration(timeout),
+            describe(first)
+        );
+    }
+    Ok(())
+}
+
+/// Returns once nothing is pending, or as soon as a wait has failed.
+async fn follow(
+    session: &Session,
+    tickets: &mut BTreeMap<WorkloadId, Ticket>,
+    progress: &mut Progress,
+) -> anyhow::Result<()> {
+    let mut follower = Follower::new(session);
+    let mut places: BTreeMap<Name, Vec<Kind>> = BTreeMap::new();
+    for id in tickets.keys() {
+        let kinds = places.entry(id.namespace.clone()).or_default();
+        kinds.extend((!kinds.contains(&id.kind)).then(|| id.kind.clone()));
+    }
+    for (namespace, kinds) in &places {
+        let listed = follower.add(kinds, Some(namespace), None).await?;
+        let mut listed: BTreeMap<_, _> = listed
+            .into_iter()
+            .map(|workload| (workload.id.clone(), workload))
+            .collect();
+        for (id, ticket) in tickets
+            .iter_mut()
+            .filter(|(id, _)| id.namespace == *namespace)
+        {
+            ticket.observe(listed.remove(id));
+        }
+    }
+
+    let mut ticks = tokio::time::interval_at(Instant::now(), TICK);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut pending = tickets.len();
+    while pending > 0 {
+        tokio::select! {
+            Some(update) = follower.next() => {
+                let (id, workload) = match update {
+                    Update::Changed(workload) => (workload.id.clone(), Some(*workload)),
+                    Update::Deleted(id) => (id, None),
+                };
+                let Some(ticket) = tickets.get_mut(&id) else { continue };
+                ticket.observe(workload);
+                progress.change(&ticket.verdict(session))?;
+                // Among many, a tick's look at all of them is soon enough.
+                if pending > CONCURRENCY {
+                    continue;
+                }
+            }
+            _ = ticks.tick() => {
+                let sends = stream::iter(tickets.values_mut()).map(|ticket| ticket.send(session));
+                let results: Vec<_> = sends.buffer_unordered(CONCURRENCY).collect().await;
+                results.into_iter().collect::<anyhow::Result<()>>()?;
+            }
+        }
+        let verdicts: Vec<_> = tickets
+            .values()
+            .map(|ticket| ticket.verdict(session))
+            .collect();
+        progress.refresh(&verdicts)?;
+        let count = |wanted| {
+            verdicts
+                .iter()
+                .filter(|(verdict, _)| *verdict == wanted)
+                .count()
+        };
+        let gives_up = progress.purpose == Purpose::Wait && count(Verdict::Failed) > 0;
+        pending = if gives_up { 0 } else { count(Verdict::Pending) };
+    }
+    Ok(())
+}

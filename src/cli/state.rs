@@ -1,0 +1,208 @@
+//! How a workload stands, read from its record. No key and no source is needed for that.
+
+use anstyle::Style;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::cluster::Session;
+use super::output::{ACCENT, BAD, GOOD, Line, PENDING};
+use crate::decide::describe;
+use crate::decide::record::{Outcome, Record, RecordError};
+use crate::fingerprint::{SourceId, Workload, WorkloadId};
+use crate::pace::whole_seconds;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Current,
+    Waiting,
+    Rolling,
+    Failed,
+}
+
+impl State {
+    pub fn word(self) -> (Style, &'static str) {
+        match self {
+            Self::Current => (GOOD, "current"),
+            Self::Waiting => (PENDING, "waiting"),
+            Self::Rolling => (ACCENT, "rolling"),
+            Self::Failed => (BAD, "failed"),
+        }
+    }
+
+    pub fn line(self) -> Line {
+        let (style, word) = self.word();
+        Line::styled(style, word)
+    }
+}
+
+/// How every JSON answer names an object.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Object {
+    pub namespace: String,
+    pub kind: String,
+    pub name: String,
+}
+
+impl Object {
+    /// As kubectl writes it: `deployment/web`.
+    pub fn short(&self) -> String {
+        format!("{}/{}", self.kind.to_lowercase(), self.name)
+    }
+
+    /// Adds the namespace if it is not `home`.
+    pub fn seen_from(&self, home: &str) -> String {
+        match self.namespace == home {
+            true => self.short(),
+            false => format!("{} in {}", self.short(), self.namespace),
+        }
+    }
+}
+
+impl From<&WorkloadId> for Object {
+    fn from(id: &WorkloadId) -> Self {
+        Self {
+            namespace: id.namespace.to_string(),
+            kind: id.kind.name.clone(),
+            name: id.name.to_string(),
+        }
+    }
+}
+
+impl From<&SourceId> for Object {
+    fn from(id: &SourceId) -> Self {
+        Self {
+            namespace: id.namespace.to_string(),
+            kind: id.kind.name().into(),
+            name: id.name.to_string(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Standing {
+    #[serde(flatten)]
+    pub object: Object,
+    pub state: State,
+    /// Stable, for scripts; empty when there is nothing to say.
+    pub reason: &'static str,
+    pub detail: String,
+    pub waiting_since: Option<Timestamp>,
+    pub last_restart: Option<LastRestart>,
+    pub strategy: &'static str,
+    /// The sources that the record names.
+    pub sources: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct LastRestart {
+    pub at: Timestamp,
+    pub outcome: Outcome,
+    pub cause: String,
+}
+
+/// The workload's own record; one copied from another object does not count.
+pub fn record_of(workload: &Workload) -> Option<Record> {
+    let record = Record::parse(workload.record.as_deref()?).ok()?;
+    (record.uid == workload.uid).then_some(record)
+}
+
+/// Whether a controller looks after it. A record shows that one does, whatever settings we assume.
+pub fn is_managed(session: &Session, workload: &Workload) -> bool {
+    workload.is_opted_in()
+        || (workload.record.is_some()
+            && session.installation.home().is_none()
+            && record_of(workload).is_some())
+}
+
+impl Standing {
+    pub fn of(session: &Session, workload: &Workload) -> Self {
+        let (home, record) = (&workload.id.namespace, record_of(workload));
+        let notes = record.as_ref().map(|record| &record.body.notes);
+        let (wait, last) = (
+            notes.and_then(|notes| notes.wait.as_deref()),
+            notes.and_then(|notes| notes.last.as_deref()),
+        );
+        let (state, reason, detail) =
+            match (wait, last.map(|last| (last.outcome, last.detail.clone()))) {
+                _ if record.is_none() => unrecorded(session, workload),
+                (Some(wait), _) => (State::Waiting, wait.reason.as_str(), wait.detail.clone()),
+                (_, Some((Outcome::Rolling, detail))) => (State::Rolling, "", detail),
+                (_, Some((Outcome::Failed, detail))) => (State::Failed, "rollout-failed", detail),
+                (_, Some((Outcome::Reverted, detail))) => (State::Failed, "reverted", detail),
+                (_, Some((Outcome::Owner, detail))) => (State::Waiting, "owner", detail),
+                _ => match workload.policy.problems.first() {
+                    Some(problem) => (State::Current, "invalid-annotation", problem.to_string()),
+                    None => (State::Current, "", String::new()),
+                },
+            };
+        let baseline = record
+            .as_ref()
+            .map(|record| record.baseline(home))
+            .unwrap_or_default();
+        Self {
+            object: (&workload.id).into(),
+            state,
+            reason,
+            detail,
+            waiting_since: wait.map(|wait| whole_seconds(wait.since)),
+            last_restart: last.map(|last| LastRestart {
+                at: whole_seconds(last.at),
+                outcome: last.outcome,
+                cause: describe(&last.causes(home), home),
+            }),
+            strategy: workload.policy.strategy.as_str(),
+            sources: baseline.ids().map(|id| id.relative_to(home)).collect(),
+        }
+    }
+
+    pub fn cause(&self) -> &str {
+        self.last_restart.as_ref().map_or("", |last| &last.cause)
+    }
+
+    /// `waiting (hold): remove …`, after `lead`.
+    pub fn summary(&self, lead: Line) -> Line {
+        let (style, word) = self.state.word();
+        let mut line = lead.then(style, word);
+        if !self.reason.is_empty() {
+            line = line.plain(&format!(" ({})", self.reason));
+        }
+        match (self.detail.as_str(), self.state) {
+            ("", State::Rolling) if !self.cause().is_empty() => {
+                line.plain(&format!(": {}", self.cause()))
+            }
+            ("", _) => line,
+            (detail, _) => line.plain(&format!(": {detail}")),
+        }
+    }
+}
+
+fn unrecorded(session: &Session, workload: &Workload) -> (State, &'static str, String) {
+    let (reason, detail) = if let Some(Err(newer @ RecordError::Newer(_))) =
+        workload.record.as_deref().map(Record::parse)
+    {
+        (
+            "newer-record",
+            format!("its record cannot be read: {newer}"),
+        )
+    } else if let Some(finding) = session.out_of_scope(&workload.id) {
+        ("out-of-scope", finding.message)
+    } else {
+        (
+            "not-adopted",
+            "no controller has seen it; is reroll running?".into(),
+        )
+    };
+    (State::Waiting, reason, detail)
+}
+
+/// As kubectl shortens ages: `45s`, `12m`, `5h`, `3d`.
+pub fn age(then: Timestamp, now: Timestamp) -> String {
+    match now.as_second().saturating_sub(then.as_second()).max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
