@@ -5,6 +5,7 @@ mod proxy;
 
 mod alerts;
 mod campaign;
+mod cli;
 mod cron_jobs;
 mod debounce;
 mod event_limits;
