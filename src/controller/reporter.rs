@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::Shared;
+use super::{SETTINGS_CONFIGMAP, Shared};
 use crate::decide::record::Outcome;
 use crate::engine::{Engine, Notice, Observation, Reply, SourceEvent, Write};
-use crate::fingerprint::{SourceId, Workload};
+use crate::fingerprint::{SourceId, SourceKind, Workload};
 use crate::pace::Reason;
 use crate::report::alerts::{Alert, Alerts};
 use crate::report::events::{Event, Events};
@@ -24,6 +24,8 @@ pub struct Reporter {
     events: Events,
     alerts: Alerts,
     webhook: Option<Webhook>,
+    /// Changes when we are configured anew, which is no news for the webhook.
+    own_settings: SourceId,
     is_dry_run: bool,
     is_leading: bool,
     held: VecDeque<(Instant, Event)>,
@@ -42,6 +44,11 @@ impl Reporter {
             events: Events::start(api.clone(), instance),
             alerts: Alerts::start(settings, metrics.clone())?,
             webhook: Webhook::start(settings, metrics.clone())?,
+            own_settings: SourceId::new(
+                SourceKind::ConfigMap,
+                shared.namespace.clone(),
+                SETTINGS_CONFIGMAP,
+            ),
             metrics: metrics.clone(),
             is_dry_run: settings.dry_run,
             is_leading: false,
@@ -157,7 +164,7 @@ impl Reporter {
             .webhook
             .as_ref()
             .zip(*trigger)
-            .filter(|_| self.is_leading)
+            .filter(|_| self.is_leading && *source != self.own_settings)
         else {
             return;
         };

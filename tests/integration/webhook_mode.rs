@@ -91,3 +91,25 @@ fn a_dry_run_posts_nothing() {
     reroll.terminate();
     assert!(receiver.posts_with("").is_empty());
 }
+
+#[test]
+fn the_controllers_own_settings_are_not_posted() {
+    let receiver = Receiver::new();
+    let launch = posting(&Namespace::new(), &receiver).cluster_wide();
+    let home = launch.home().clone();
+    let config = home.create(config_map("app"));
+    let only_home = format!(
+        "--namespace-selector=kubernetes.io/metadata.name={}",
+        home.name()
+    );
+    let mut reroll = launch.arg(only_home).start();
+    let settings = home.object(CONFIG_MAP, "reroll-settings");
+    settings.await_that("its creation", |_| true);
+
+    settings.set("settings.json", "{}");
+    config.set("mode", "b");
+
+    receiver.await_post(1, "app");
+    reroll.terminate();
+    assert_eq!(receiver.posts_with("").len(), 1);
+}
