@@ -55,8 +55,13 @@ impl Engine {
             return plan;
         }
         (tracked.cleared, tracked.is_eligible) = (None, false);
+        if self.settings.webhook_url.is_some() {
+            // The webhook is all that follows a change, so nothing stays owed.
+            tracked.forget_history();
+            return plan;
+        }
         let may_decide = self.may_decide(tracked);
-        if !self.is_leading || !may_decide || self.settings.webhook_url.is_some() {
+        if !self.is_leading || !may_decide {
             self.direct_eviction(tracked, self.is_leading && self.is_followed(tracked));
             if may_decide && tracked.doubtful_sources(&self.sources).is_empty() {
                 tracked.absorb(&self.sources, self.triggers);

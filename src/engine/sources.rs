@@ -107,6 +107,7 @@ impl Engine {
                 sighting.version()
             },
         };
+        self.sources.prune(|absent| self.users.is_named(absent));
         let Some(transition) = self.sources.apply(id, sighting, self.arrival, asked) else {
             return;
         };
@@ -199,6 +200,7 @@ fn is_same(before: Lookup, after: Lookup) -> bool {
                     &new.ignored_keys,
                 )
         }
+        (Lookup::Missing, Lookup::Missing) | (Lookup::Unknown, Lookup::Unknown) => true,
         _ => false,
     }
 }

@@ -212,7 +212,7 @@ impl Sources {
                 history.get_or_insert_default().appeared = new.version;
             }
             (_, Sighting::Present(_)) => {}
-            _ => self.remember_tombstone(id, arrival),
+            _ => self.tombstones.push_back((id.clone(), arrival)),
         }
         self.slots.insert(
             id.clone(),
@@ -242,14 +242,16 @@ impl Sources {
             .collect()
     }
 
-    fn remember_tombstone(&mut self, id: &SourceId, arrival: u64) {
-        self.tombstones.push_back((id.clone(), arrival));
+    /// Forgets the oldest absence once there are too many. One that `is_needed` stays, or a workload
+    /// that names many absent sources could never have them all confirmed at once.
+    pub fn prune(&mut self, is_needed: impl Fn(&SourceId) -> bool) {
         if self.tombstones.len() > MAX_TOMBSTONES
             && let Some((oldest, arrival)) = self.tombstones.pop_front()
             && self
                 .slots
                 .get(&oldest)
                 .is_some_and(|slot| slot.arrival == arrival)
+            && !is_needed(&oldest)
         {
             self.slots.remove(&oldest);
         }

@@ -19,6 +19,12 @@ impl Users {
         }
     }
 
+    /// Whether some workload references the source or spells out its name.
+    pub fn is_named(&self, source: &SourceId) -> bool {
+        let next = self.0.range((source.clone(), None)..).next();
+        next.is_some_and(|(id, _)| id == source)
+    }
+
     /// Those that reference or name the source, and those with a pattern that might match it.
     pub fn of(&self, source: &SourceId) -> Vec<WorkloadId> {
         let mut users = Vec::new();
@@ -44,13 +50,15 @@ fn any_name(kind: SourceKind, namespace: &Name) -> SourceId {
 fn entries(workload: &Workload) -> impl Iterator<Item = (SourceId, Option<WorkloadId>)> {
     let namespace = &workload.id.namespace;
     let named = SourceKind::ALL.into_iter().flat_map(move |kind| {
-        let source = move |pattern: &Pattern| match pattern.name() {
-            Some(name) if !pattern.is_expression() => {
-                SourceId::new(kind, namespace.clone(), name.clone())
-            }
-            _ => any_name(kind, namespace),
+        let sources = move |pattern: &Pattern| {
+            let named = pattern
+                .name()
+                .map(|name| SourceId::new(kind, namespace.clone(), name.clone()));
+            named
+                .into_iter()
+                .chain(pattern.is_expression().then(|| any_name(kind, namespace)))
         };
-        workload.policy.rules(kind).named.iter().map(source)
+        workload.policy.rules(kind).named.iter().flat_map(sources)
     });
     let referenced = workload
         .template

@@ -183,20 +183,28 @@ fn caps_windows_holds_and_halts_are_kept_and_every_workload_restarts_in_the_end(
         fleet.driver.model.edit(HELD, |object| {
             object["metadata"]["annotations"]["reroll/hold"] = "false".into()
         });
+        let stale = |fleet: &Fleet| {
+            fleet
+                .names
+                .iter()
+                .find(|name| !fleet.value(name).contains("at last"))
+                .cloned()
+        };
         // Long enough for the window to come round, in steps shorter than the timeout.
         for _ in 0..26 * 12 {
             fleet.driver.run_for(300);
             fleet.judge(false)?;
+            if stale(&fleet).is_none() {
+                return Ok(());
+            }
             for name in fleet.names.clone() {
                 if !fleet.driver.model.deployments[&name].has_failed() {
                     fleet.conclude(&name);
                 }
             }
         }
-        let is_stale = |name: &&String| !fleet.value(name).contains("at last");
-        let stale: Vec<&String> = fleet.names.iter().filter(is_stale).collect();
         fleet
             .driver
-            .require(stale.is_empty(), || format!("{stale:?} never restarted"))
+            .require(false, || format!("{:?} never restarted", stale(&fleet)))
     });
 }

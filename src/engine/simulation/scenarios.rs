@@ -231,3 +231,45 @@ fn slots_go_round_the_namespaces() {
         ["big/a", "small/a", "big/b", "small/b", "big/c", "big/d"]
     );
 }
+
+#[test]
+fn a_wait_read_from_a_record_does_not_let_an_earlier_deploy_absorb_a_later_change() {
+    let mut driver = adopted(&json!({"reroll/window": "22:00-05:00"}));
+    driver.model.set(APP, "a", "second");
+    driver.run_for(60);
+    let before_deploy = driver.model.deployments[WEB].object.clone();
+    driver.model.deploy(WEB);
+    driver.model.set(APP, "a", "third");
+
+    // The new controller's list of Deployments is older than its list of ConfigMaps.
+    let events = driver.model.deployment_events.clone();
+    let live = std::mem::replace(
+        &mut driver.model.deployments.get_mut(WEB).unwrap().object,
+        before_deploy,
+    );
+    driver.start();
+    driver.model.deployments.get_mut(WEB).unwrap().object = live;
+    driver.model.deployment_events = events;
+    driver.run_for(24 * 3600);
+    assert!(is_current(&driver, WEB));
+}
+
+#[test]
+fn a_request_is_answered_however_many_absent_sources_the_workload_names() {
+    let names = |prefix: &str| {
+        (0..600)
+            .map(|number| format!("{prefix}{number},"))
+            .collect::<String>()
+    };
+    let mut driver = adopted(&json!({
+        "configmap.reloader.stakater.com/reload": names("c"),
+        "secret.reloader.stakater.com/reload": names("s"),
+    }));
+    driver.model.edit(WEB, |object| {
+        object["metadata"]["annotations"]["reroll/request"] = "wait:1".into()
+    });
+    driver.catch_up();
+    let record =
+        driver.model.deployments[WEB].object["metadata"]["annotations"]["reroll/state"].to_string();
+    assert!(record.contains("wait:1"), "{record}");
+}

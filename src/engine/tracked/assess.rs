@@ -177,8 +177,12 @@ impl Tracked {
             return;
         };
         let is_another_leaders_restart = self.doubt == Some(replaced) && !self.staleness.is_stale();
-        let mut touches = self.staleness.touches().values();
-        if is_another_leaders_restart || !touches.all(|touch| touch.stamp.precedes(replaced)) {
+        // A touch that was read from a record does not say how late the source last changed.
+        let is_earlier = |(source, touch): (&SourceId, &Touch)| {
+            touch.stamp.precedes(replaced)
+                && (touch.trusted || sources.stamp(source).version < replaced.version)
+        };
+        if is_another_leaders_restart || !self.staleness.touches().iter().all(is_earlier) {
             return;
         }
         self.baseline = self.renewed_baseline(sources, triggers);

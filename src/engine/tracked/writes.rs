@@ -160,10 +160,10 @@ impl Writes {
         self.successor.is_some() && matches!(self.flight, Flight::Sending | Flight::Landing { .. })
     }
 
+    /// Only while we are at it: later, a Job with our marker is someone's copy.
     pub fn is_successor(&self, workload: &Workload) -> bool {
-        self.successor
-            .as_ref()
-            .is_some_and(|marker| workload.has_marker(marker))
+        let is_marked = |marker: &Name| workload.has_marker(marker);
+        self.is_recreating() && self.successor.as_ref().is_some_and(is_marked)
     }
 
     pub fn begin(&mut self, attempt: Attempt) {
