@@ -141,7 +141,7 @@ fn keys(workload: &Workload, used: &Use) -> Vec<KeyVerdict> {
             false if source.is_some_and(|source| source.ignored_keys.contains(key)) => {
                 "in the source's reroll/ignore-keys"
             }
-            false => "no container can see it",
+            false => "not visible to any container",
         };
         KeyVerdict {
             name: key.clone(),

@@ -82,6 +82,15 @@ pub(super) fn collect(mut document: Value, objects: &mut Vec<Value>) -> Result<(
     {
         return Err(problem(&["metadata", "name"], "the name is missing"));
     }
+    for field in ["name", "namespace"] {
+        // Read as it stands, `App` would be a new source that restarts nothing.
+        let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+        let name = metadata[field].as_str().unwrap_or_default();
+        if !name.chars().all(is_allowed) || name.trim_matches(['-', '.']) != name {
+            let rule = "a name has only lower-case letters and digits, with - or . between them";
+            return Err(problem(&["metadata", field], rule));
+        }
+    }
     string_map(&mut document, &[plain])?;
     for (key, value) in string_map(&mut document, &[encoded])?.into_iter().flatten() {
         if let Value::String(text) = value {

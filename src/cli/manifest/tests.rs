@@ -94,6 +94,7 @@ fn a_fault_names_the_file_line_and_key_but_not_the_value() {
     }
     let list = "{\"apiVersion\": \"v1\", \"kind\": \"SecretList\", \"items\": [\n{\"metadata\": {\"name\": \"a\"},\n\"data\": {\"k\": 1}}]}";
     assert!(error(format!("{{}}\n\n{list}")).starts_with("in.yaml, line 5, at items.0.data.k:"));
+    assert!(error(CONFIG.replace("app", "App")).contains("line 3, at metadata.name"));
     assert!(error("replicas: 3").contains("not a Kubernetes object"));
     assert!(error(b"a: b\nc: \xe9\n").contains("line 2: the text is not UTF-8"));
 }
@@ -127,7 +128,11 @@ fn folders_are_read_in_kubectls_order_and_below_only_when_asked() {
     std::fs::create_dir(folder.path().join("b")).unwrap();
     std::os::unix::fs::symlink(folder.path(), folder.path().join("b/loop")).unwrap();
     for name in ["c.yml", "a.yaml", "b/d.json", "README.md"] {
-        std::fs::write(folder.path().join(name), CONFIG.replace("app", name)).unwrap();
+        std::fs::write(
+            folder.path().join(name),
+            CONFIG.replace("app", &name.replace('/', "-")),
+        )
+        .unwrap();
     }
     let names = |recursive| -> Vec<String> {
         let manifests = read(&[folder.path().into()], recursive).unwrap();
@@ -137,5 +142,5 @@ fn folders_are_read_in_kubectls_order_and_below_only_when_asked() {
             .collect()
     };
     assert_eq!(names(false), ["a.yaml", "c.yml"]);
-    assert_eq!(names(true), ["a.yaml", "b/d.json", "c.yml"]);
+    assert_eq!(names(true), ["a.yaml", "b-d.json", "c.yml"]);
 }

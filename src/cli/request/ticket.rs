@@ -249,10 +249,18 @@ impl Ticket {
     }
 
     fn after_wait(&self, session: &Session, standing: &Standing) -> (Verdict, Amendment) {
-        // The record says `reverted` until our next restart, however many deploys come between.
-        let is_old_news = standing.last_restart.as_ref().is_some_and(|last| {
-            last.outcome == Outcome::Reverted
-                && later(last.at, session.settings().rollout_timeout) < Timestamp::now()
+        let last = record_of(&self.workload).and_then(|record| record.body.notes.last);
+        let is_old_news = last.is_some_and(|last| match last.outcome {
+            // The record says so until our next restart, however many deploys come between.
+            Outcome::Reverted => {
+                later(last.at, session.settings().rollout_timeout) < Timestamp::now()
+            }
+            // A deploy has since taken newer content out, and may be the fix.
+            _ => {
+                !last.telling
+                    && last.evict_until.is_none()
+                    && self.workload.id.kind.restart == Restart::Patch
+            }
         });
         match standing.state {
             State::Waiting if standing.reason == Reason::Halted.as_str() => {
@@ -266,7 +274,7 @@ impl Ticket {
         match self.workload.status.progress(self.workload.generation) {
             Progress::Complete => (
                 Verdict::Done,
-                Some((State::Current, standing.reason, standing.detail.clone())),
+                is_old_news.then(|| (State::Current, "", String::new())),
             ),
             Progress::Rolling => (
                 Verdict::Pending,

@@ -83,7 +83,7 @@ fn explain_gives_the_rule_for_each_source_and_key_from_either_end() {
         &tree,
         &[
             "is waiting (hold)",
-            "- key unused: no container can see it",
+            "- key unused: not visible to any container",
             "- key note: in the source's reroll/ignore-keys",
         ],
     );

@@ -3,6 +3,7 @@
 mod access;
 mod explain;
 mod plan;
+mod prediction;
 mod program;
 mod requests;
 mod status;

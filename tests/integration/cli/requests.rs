@@ -67,6 +67,31 @@ fn wait_fails_as_soon_as_one_rollout_fails() {
 }
 
 #[test]
+fn wait_follows_a_deploy_that_fixes_a_failed_rollout() {
+    let ns = Namespace::new();
+    let config = ns.create(config_map("app").data("mode", "a"));
+    let web = ns.create(deployment("web").auto().env_from(&config));
+    let _reroll = start(ns.reroll().arg("--rollout-timeout=1s"));
+    web.await_adoption();
+    config.set("mode", "broken");
+    assert_fails(
+        ns.cli(&["wait", "deploy/web"]),
+        1,
+        &["did not finish within 1s"],
+    );
+
+    web.annotate("reroll/hold", "true");
+    web.settle();
+    config.set("mode", "fixed");
+    web.await_waiting("hold");
+    web.edit(|manifest| manifest.image("app:2"));
+    let mut wait = Running::spawn(ns.cli_command().args(["wait", "deploy/web"]));
+    wait.await_line(&["rolling (not-ready)"]);
+    web.roll_out();
+    wait.finish().ok();
+}
+
+#[test]
 fn release_lets_one_restart_past_a_hold() {
     let ns = Namespace::new();
     let config = ns.create(config_map("app").data("mode", "a"));
