@@ -39,10 +39,14 @@ impl Object {
     #[track_caller]
     pub fn miss_deadline(&self) {
         self.patch(json!({"spec": {"progressDeadlineSeconds": 1}}));
-        self.await_that("the deadline to pass", |it| {
-            it["status"]
-                .to_string()
-                .contains("ProgressDeadlineExceeded")
+        self.await_some("the deadline to pass", || {
+            let status = self.get()["status"].to_string();
+            // After a conflict at the start of a rollout, Kubernetes keeps the last rollout's
+            // condition and never starts the clock.
+            if status.contains("NewReplicaSetAvailable") {
+                self.patch_status(json!({"conditions": null}));
+            }
+            status.contains("ProgressDeadlineExceeded").then_some(())
         });
         self.patch(json!({"spec": {"progressDeadlineSeconds": 600}}));
     }

@@ -136,9 +136,13 @@ impl Object {
     }
 }
 
-/// Those of `workloads` that reroll has restarted.
+/// Those of `workloads`, which are of one kind and namespace, that carry a marker.
+#[track_caller]
 pub fn restarted(workloads: &[Object]) -> Vec<&Object> {
-    workloads.iter().filter(|it| it.restarts() > 0).collect()
+    let mut marked = workloads[0].ns.list(workloads[0].kind);
+    marked.retain(|it| !markers(&it["spec"]).is_empty());
+    let is_marked = |name: &str| marked.iter().any(|it| it["metadata"]["name"] == name);
+    workloads.iter().filter(|it| is_marked(&it.name)).collect()
 }
 
 pub fn record_in(object: &Value) -> Value {
