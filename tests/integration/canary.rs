@@ -1,0 +1,180 @@
+//! `--halt-on-failure`: a bad value breaks one rollout, and the other users keep their pods.
+
+use crate::harness::*;
+
+/// Users of one ConfigMap, whose bad value has broken the canary and halted the others.
+struct Halt {
+    config: Object,
+    canary: Object,
+    others: Vec<Object>,
+    reroll: Controller,
+}
+
+impl Halt {
+    fn among(count: usize) -> Self {
+        let ns = Namespace::new();
+        let (config, mut others) = ns.shared_config(count);
+        let reroll = ns.reroll().arg("--halt-on-failure").adopting(&others);
+
+        config.set("mode", "bad");
+        let canary = eventually_some("a canary", || restarted(&others).pop().cloned());
+        others.retain(|user| user.name != canary.name);
+        await_all_waiting(&others, "canary");
+        canary.miss_deadline();
+        await_all_waiting(&others, "halted");
+        Self {
+            config,
+            canary,
+            others,
+            reroll,
+        }
+    }
+
+    #[track_caller]
+    fn assert_others_restarted(&self, count: usize) {
+        for user in &self.others {
+            user.await_restarts(count);
+        }
+        self.others[self.others.len() - 1].settle();
+        for user in &self.others {
+            assert_eq!(user.restarts(), count, "restarts of {user}");
+        }
+    }
+}
+
+#[track_caller]
+fn await_all_waiting(users: &[Object], reason: &str) {
+    for user in users {
+        user.await_waiting(reason);
+    }
+}
+
+#[test]
+fn of_fifty_users_one_breaks_and_the_fix_goes_to_it_first_and_then_to_all() {
+    let mut halt = Halt::among(50);
+    let event = halt.others[0].await_event_saying("RestartWaiting", "fail");
+    assert!(event.warning && event.note.contains(&halt.canary.name));
+    halt.reroll.restart();
+    halt.assert_others_restarted(0);
+
+    halt.config.set("mode", "fixed");
+    halt.canary.assert_restarts(2);
+    halt.assert_others_restarted(0);
+
+    halt.canary.roll_out();
+    halt.assert_others_restarted(1);
+    halt.canary.assert_restarts(2);
+}
+
+#[test]
+fn a_plain_revert_restarts_the_broken_one_and_spares_the_rest() {
+    let halt = Halt::among(4);
+
+    halt.config.set("mode", "a");
+
+    halt.canary.assert_restarts(2);
+    halt.canary.roll_out();
+    halt.canary.await_outcome("succeeded");
+    for user in &halt.others {
+        user.await_record("the wait to end", |record| record["wait"].is_null());
+    }
+    halt.assert_others_restarted(0);
+}
+
+#[test]
+fn the_failed_one_recovering_lifts_the_halt() {
+    let halt = Halt::among(3);
+
+    halt.canary.roll_out();
+
+    halt.assert_others_restarted(1);
+}
+
+#[test]
+fn a_release_lets_one_halted_workload_go() {
+    let halt = Halt::among(3);
+
+    halt.others[0].release();
+
+    halt.others[0].assert_restarts(1);
+    halt.others[1].assert_restarts(0);
+}
+
+#[test]
+fn a_halt_spares_the_users_of_other_sources() {
+    let halt = Halt::among(2);
+    let (config, unrelated) = halt.config.ns.app(deployment("unrelated"));
+    unrelated.await_adoption();
+
+    config.set("mode", "b");
+
+    unrelated.assert_restarts(1);
+}
+
+#[test]
+fn a_canary_that_times_out_halts_the_others() {
+    let ns = Namespace::new();
+    let (config, users) = ns.shared_config(2);
+    let flags = ["--halt-on-failure", "--rollout-timeout=1s"];
+    let _reroll = ns.reroll().args(&flags).adopting(&users);
+
+    config.set("mode", "bad");
+
+    eventually("the halt", || {
+        let mut records = users.iter().map(Object::record);
+        records.any(|record| record["wait"]["reason"] == "halted")
+    });
+    assert_eq!(restarted(&users).len(), 1);
+}
+
+#[test]
+fn only_a_workload_that_would_replace_a_pod_now_is_the_canary() {
+    let ns = Namespace::new();
+    let (config, users) = ns.shared_config(2);
+    let no_proof = [
+        deployment("a-empty").replicas(0),
+        deployment("a-held").annotate(HOLD, "true"),
+        deployment("a-paused").spec(json!({"paused": true})),
+        stateful_set("a-on-delete").spec(json!({"updateStrategy": {"type": "OnDelete"}})),
+    ];
+    let no_proof = no_proof.map(|it| ns.create(it.auto().env_from(&config)));
+    let launch = ns.reroll().arg("--halt-on-failure");
+    let _reroll = launch.adopting(users.iter().chain(&no_proof));
+
+    config.set("mode", "b");
+
+    let canary = eventually_some("a canary", || restarted(&users).pop());
+    for workload in no_proof.iter().chain(&users) {
+        workload.settle();
+    }
+    assert_eq!(restarted(&users).len(), 1);
+    canary.roll_out();
+    users.iter().for_each(|user| user.assert_restarts(1));
+}
+
+#[test]
+fn a_stateful_set_that_its_broken_pod_blocks_is_reported_and_the_fix_is_tried_on_another() {
+    let ns = Namespace::new();
+    let (config, users) = ns.shared_config(1);
+    let (web, db) = (&users[0], stateful_set("db").auto().env_from(&config));
+    let db = ns.create(db);
+    db.roll_out_long_ago();
+    web.annotate(HOLD, "true");
+    let flags = ["--halt-on-failure", "--rollout-timeout=2s"];
+    let _reroll = ns.reroll().args(&flags).adopting([web, &db]);
+    config.set("mode", "bad");
+    db.await_outcome("failed");
+    db.await_that("the broken pod", |it| {
+        let status = &it["status"];
+        status["observedGeneration"] == 2 && status["updatedReplicas"] == 1
+    });
+    web.annotate(HOLD, None);
+    web.await_waiting("halted");
+
+    config.set("mode", "fixed");
+
+    web.assert_restarts(1);
+    assert_eq!(db.restarts(), 1);
+    web.roll_out();
+    assert!(db.await_event_saying("PodBlocksRollout", "db-0").warning);
+}
