@@ -65,7 +65,10 @@ fn lingering_job() -> (Object, Controller) {
     let ns = Namespace::new();
     let finalizer = json!({"metadata": {"finalizers": ["example.com/slow"]}});
     let (config, migrate) = ns.app(job("migrate").with(finalizer));
-    let reroll = ns.reroll().adopting([&migrate]);
+    // Its rights come from a ClusterRole, so that they outlast the namespace.
+    let launch = ns.reroll().cluster_wide();
+    let launch = launch.env("REROLL_NAMESPACES", ns.name());
+    let reroll = launch.adopting([&migrate]);
     config.set("mode", "b");
     migrate.await_that("the deletion", is_being_deleted);
     (migrate, reroll)
@@ -123,7 +126,6 @@ fn the_saved_copy_is_dropped_when_the_namespace_goes() {
     let (migrate, reroll) = lingering_job();
 
     migrate.ns.api().delete(&migrate.ns.path()).ok();
-    // The namespace's end takes reroll's rights in it, so it must act on the first refusal.
     let_go(&migrate);
 
     reroll.await_no_saved_jobs();

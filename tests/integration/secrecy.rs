@@ -87,8 +87,6 @@ fn equal_content_shows_different_hashes_under_another_name_namespace_kind_or_key
         let record = web.record();
         let digest = record["sources"].as_object().unwrap().values().next();
         assert!(shown.insert(digest.unwrap().to_string()), "{record}");
-        assert!(
-            shown.insert(web.marker()["hash"].to_string()) || digest == Some(&web.marker()["hash"])
-        );
+        assert!(shown.insert(web.marker()["hash"].to_string()));
     }
 }
