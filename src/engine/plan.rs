@@ -108,6 +108,8 @@ impl Engine {
                 .runs_of(&tracked.workload)
                 .find(|(job, _)| Some(*job) == name);
             run = found.map(|(_, state)| state.progress.clone());
+            // While Jobs cannot be listed, a run that we do not see has not been deleted.
+            tracked.awaits_run |= self.feed_of_runs(tracked).refused;
         }
         plan.until.extend(
             tracked

@@ -273,3 +273,25 @@ fn a_request_is_answered_however_many_absent_sources_the_workload_names() {
         driver.model.deployments[WEB].object["metadata"]["annotations"]["reroll/state"].to_string();
     assert!(record.contains("wait:1"), "{record}");
 }
+
+#[test]
+fn a_release_that_an_undo_brings_back_lets_nothing_go() {
+    let mut driver = adopted(&json!({"reroll/hold": "true"}));
+    let request = |driver: &mut Driver, token: &str| {
+        driver.model.edit(WEB, |object| {
+            object["metadata"]["annotations"]["reroll/request"] = token.into()
+        });
+        driver.run_for(60);
+    };
+    request(&mut driver, "release:1");
+    driver.model.deploy(WEB);
+    request(&mut driver, "wait:2");
+    driver.model.set(APP, "a", "second");
+    driver.run_for(60);
+
+    assert_eq!(driver.model.undo(WEB), Some(true));
+    driver.run_for(60);
+    assert_eq!(driver.restarts(WEB), 0);
+    request(&mut driver, "release:3");
+    assert_eq!(driver.restarts(WEB), 1);
+}

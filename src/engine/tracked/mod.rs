@@ -132,6 +132,11 @@ impl Tracked {
         let old = self.replace_view(workload, arrival);
         if old.request != self.workload.request {
             self.request_arrival = arrival.stamp.arrival;
+            // An undo brings an old request back with its answer. A release is good only once.
+            let record = text.as_deref().and_then(|text| Record::parse(text).ok());
+            if record.is_some_and(|record| record.body.notes.ack == self.workload.request) {
+                self.notes.ack.clone_from(&self.workload.request);
+            }
         }
         self.read_record(text.as_deref(), key, arrival.stamp);
     }
