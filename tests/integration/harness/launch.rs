@@ -26,6 +26,8 @@ pub struct Launch {
     env: BTreeMap<String, String>,
     connection: Value,
     pub(super) proxy: Option<Arc<Proxy>>,
+    /// The service account of an installation that the harness did not make.
+    account: Option<String>,
 }
 
 impl Launch {
@@ -34,16 +36,29 @@ impl Launch {
         let home = Namespace::on(ns.cluster());
         Rights::at_home().grant(&home, Some(&home));
         Self {
-            home: home.clone(),
             scope: vec![ns.clone()],
+            ..Self::at(&home, None)
+        }
+        .env("REROLL_NAMESPACES", ns.name())
+    }
+
+    /// Runs under a service account that exists, with the rights and the scope that it was given.
+    pub fn installed(home: &Namespace, account: &str) -> Self {
+        Self::at(home, Some(account.to_owned()))
+    }
+
+    fn at(home: &Namespace, account: Option<String>) -> Self {
+        Self {
+            home: home.clone(),
+            scope: Vec::new(),
             rights: Rights::among_users(),
             args: Vec::new(),
             env: BTreeMap::new(),
-            connection: ns.cluster().connection(),
             proxy: None,
+            connection: home.cluster().connection(),
+            account,
         }
         .env("POD_NAMESPACE", home.name())
-        .env("REROLL_NAMESPACES", ns.name())
         .env("REROLL_METRICS_ADDR", "127.0.0.1:0")
         .env("REROLL_DEBOUNCE", "0s")
     }
@@ -137,9 +152,13 @@ impl Launch {
     /// Starts the controller under a service account of its own, without waiting.
     #[track_caller]
     pub fn spawn(self) -> Controller {
-        self.grant(&self.rights);
-        let name = format!("reroll-{}", unique());
-        let account = self.home.create(manifest(SERVICE_ACCOUNT, &name));
+        let name = self.account.clone().unwrap_or_else(|| {
+            self.grant(&self.rights);
+            let name = format!("reroll-{}", unique());
+            self.home.create(manifest(SERVICE_ACCOUNT, &name));
+            name
+        });
+        let account = self.home.object(SERVICE_ACCOUNT, &name);
         let path = format!("{}/token", account.path());
         let token = self.home.api().post(&path, &json!({"spec": {}})).ok();
         let context = json!({"cluster": "test", "user": name, "namespace": self.home.name()});
