@@ -15,7 +15,8 @@ template=$(field statefulset/store .spec.template)
 
 ready_counts=$(mktemp -p "$HOME")
 kubectl get statefulset/store --watch --output 'jsonpath={.status.readyReplicas}{"\n"}' >"$ready_counts" &
-trap 'kill $!' EXIT
+watcher=$!
+trap 'kill "$watcher"' EXIT
 
 set_key configmap/store-config MODE new
 eventually "the budget refused an eviction" refused_evictions

@@ -9,7 +9,7 @@ apply scripts/node-test/api.yaml
 settle deployment/api
 old_leader=$(leader)
 
-kubectl delete --namespace reroll "pod/${old_leader%%_*}" --wait=false
+kubectl delete --namespace reroll "pod/$old_leader" --wait=false
 set_key secret/api-token TOKEN after-failover
 
 another_leads() { [[ $(leader) != @(""|"$old_leader") ]]; }

@@ -11,5 +11,5 @@ install_chart
 kubectl config set-context --current --namespace reroll >/dev/null
 expect "both are ready" 2 field deployment/reroll .status.readyReplicas
 
-one_leads() { [[ -n $(leader) ]] && kubectl get "pod/$(leader | cut -d_ -f1)"; }
+one_leads() { [[ -n $(leader) ]] && kubectl get "pod/$(leader)"; }
 eventually "one of them leads" one_leads
