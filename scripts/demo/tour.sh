@@ -18,9 +18,13 @@ finish() {
   ((status == 0 || status > 128)) || { echo "The end of reroll's log:" && tail -n 30 "$LOG"; } >&2
 }
 
-# show CMD...: prints the command, then runs it.
+# show CMD...: prints the command as you would type it, then runs it.
 show() {
-  echo "\$ ${*/#"$REROLL"/reroll}"
+  local word line="\$ ${1##*/}"
+  for word in "${@:2}"; do
+    if [[ $word == '{'* ]]; then line+=" '$word'"; else line+=" $word"; fi
+  done
+  echo "$line"
   "$@"
 }
 
