@@ -3,7 +3,7 @@
 # PID namespaces of its own with no route out, so every image must be loaded from an archive.
 # localhost/busybox:test is there from the start. There is no cluster DNS.
 #
-#   node.sh check          say what this machine lacks, if anything
+#   node.sh check          say what this machine lacks, if anything; exit 3 if only packages
 #   node.sh packages       print the Debian packages that the node needs
 #   node.sh up             start it; returns once pods can be scheduled
 #   node.sh load ARCHIVE   import an image
@@ -31,7 +31,10 @@ check() {
     [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
       missing+=("$package")
   done
-  ((${#missing[@]} == 0)) || die "the node needs these Debian packages: ${missing[*]}"
+  ((${#missing[@]} == 0)) || {
+    echo "node.sh: the node needs these Debian packages: ${missing[*]}" >&2
+    exit 3
+  }
 }
 
 # Process ids are reused; an id together with its start time is not.
