@@ -7,6 +7,7 @@ mod alerts;
 mod bad_annotations;
 mod campaign;
 mod canary;
+mod chart;
 mod cli;
 mod concurrency;
 mod cron_jobs;
