@@ -60,6 +60,28 @@ fn a_server_error_at_any_step_loses_no_job() {
     at_every_step(Fault::Refuse(500), |_| {});
 }
 
+#[test]
+fn the_copy_is_kept_while_an_unanswered_deletion_may_still_arrive() {
+    let ns = Namespace::new();
+    let (config, migrate) = ns.app(job("migrate"));
+    let reroll = ns.reroll().proxied().adopting([&migrate]);
+    migrate.settle();
+    let (proxy, deletion) = (reroll.proxy(), |of| Match::verb(Verb::Delete).on(of));
+    let late = proxy.inject(deletion("jobs").once(), Fault::HoldRequest);
+    let retries = proxy.inject(deletion("jobs"), Fault::Refuse(429));
+    let dropped_copies = proxy.inject(deletion("secrets"), Fault::None);
+
+    config.set("mode", "b");
+    late.await_strike();
+    proxy.cut();
+    eventually("two refused retries", || retries.strikes() >= 2);
+    assert_eq!(dropped_copies.strikes(), 0);
+    drop(late);
+
+    migrate.assert_restarts(1);
+    reroll.await_no_saved_jobs();
+}
+
 /// A Job that reroll has deleted and that a finalizer keeps from going.
 fn lingering_job() -> (Object, Controller) {
     let ns = Namespace::new();

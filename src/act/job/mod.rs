@@ -184,7 +184,11 @@ impl Actor {
                 let live = persistence.read(&path).await?.unwrap_or_default();
                 let is_intact = live["metadata"]["uid"] == *copy.old_uid
                     && live["metadata"]["deletionTimestamp"].is_null();
-                return Ok(if is_intact { Err(error.into()) } else { Ok(()) });
+                if !is_intact {
+                    return Ok(Ok(()));
+                }
+                // That try may also be on its way still, so the copy must stay.
+                persistence.failed("delete it", &error).await?;
             }
         }
     }
