@@ -6,6 +6,7 @@
 #   --seed N           default: a random one, which is printed
 #   --edits N          at least this many edits (10000)
 #   --faults N         at least this many faults (500)
+#   --minutes N        but begin no round after this long
 #   --round N          play only this round of that run
 #   --lanes N          rounds at once (10)
 #   --patience N       seconds that the controller may take to catch up after the faults (240)
@@ -23,10 +24,12 @@ usage() {
 
 export CAMPAIGN_SEED=$((RANDOM * 32768 + RANDOM)) CAMPAIGN_EDITS=10000 CAMPAIGN_FAULTS=500
 export CAMPAIGN_LANES=10 CAMPAIGN_LEAVE_SILENT=true
+# Trades the control plane's memory for its CPU time.
+export GOGC=${GOGC:-400}
 
 while (($#)); do
   case $1 in
-    --seed | --edits | --faults | --round | --lanes | --patience)
+    --seed | --edits | --faults | --minutes | --round | --lanes | --patience)
       [[ ${2:-} =~ ^[0-9]+$ ]] || usage "$1 needs a number"
       [[ $1 != --lanes || $2 =~ [1-9] ]] || usage "--lanes must be at least 1"
       export "CAMPAIGN_$(tr '[:lower:]' '[:upper:]' <<<"${1#--}")=$2"

@@ -17,7 +17,7 @@ use crate::proxy::{Fault, Injection, Match, Verb};
 const AMBUSH: Duration = Duration::from_secs(4);
 
 /// A restart stops all rounds for many seconds, so only every so many decks hold one.
-const DECKS_PER_SERVER_RESTART: usize = 4;
+const DECKS_PER_SERVER_RESTART: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Trouble {

@@ -18,6 +18,7 @@ mod steps;
 mod tally;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use tokio::task::JoinSet;
 
@@ -40,6 +41,7 @@ async fn run(cluster: Cluster, options: Arc<Options>) {
     let play = |number| Round::play(server.clone(), Arc::clone(&options), number);
     println!("campaign with seed {}", options.seed);
 
+    let began = Instant::now();
     let mut total = Tally::default();
     let mut playing = JoinSet::new();
     if let Some(number) = options.round {
@@ -48,6 +50,7 @@ async fn run(cluster: Cluster, options: Arc<Options>) {
     loop {
         // A fault that meets nothing does not count, so more rounds may be needed than planned.
         while options.round.is_none()
+            && began.elapsed() < options.time_limit
             && playing.len() < options.lanes
             && (total.edits + playing.len() * EDITS_PER_ROUND < options.edits
                 || total.faults.len() + playing.len() * options.faults_per_round() < options.faults)
@@ -63,7 +66,8 @@ async fn run(cluster: Cluster, options: Arc<Options>) {
         println!("so far: {}", total.headline());
     }
 
-    println!("\nseed {}: {total}", options.seed);
+    let seconds = began.elapsed().as_secs();
+    println!("\nseed {}, {seconds} s: {total}", options.seed);
     assert!(
         total.violations.is_empty(),
         "promises were broken; the controllers' logs are in {}. To play one round again:\n\

@@ -11,6 +11,8 @@ pub struct Options {
     pub seed: u64,
     pub edits: usize,
     pub faults: usize,
+    /// No round begins later than this.
+    pub time_limit: Duration,
     /// Plays this round alone.
     pub round: Option<usize>,
     /// How many rounds run at once.
@@ -38,6 +40,7 @@ impl Options {
             seed,
             edits: variable("EDITS").unwrap_or(240),
             faults: variable("FAULTS").unwrap_or(18),
+            time_limit: variable("MINUTES").map_or(Duration::MAX, Duration::from_mins),
             round: variable("ROUND"),
             lanes: variable("LANES").unwrap_or(4),
             patience: Duration::from_secs(variable("PATIENCE").unwrap_or(240)),

@@ -60,6 +60,8 @@ pub struct Workload {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Step {
+    /// Creates a source before the round begins.
+    Furnish(usize),
     /// Writes this content, which may be what the source holds already, and a new label.
     Edit(usize, Content),
     /// Deletes the source and creates it again with this content.

@@ -38,10 +38,13 @@ impl Replica {
     ) -> Self {
         let proxy = Proxy::to(server.config_for(user));
         let kubeconfig = server.file(&format!("{name}.kubeconfig"));
+        // Without an authority of its own, each start would parse the system's.
+        let mut connection = server.connection();
+        connection["server"] = proxy.connection()["server"].take();
         let through_proxy = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "proxy",
             "contexts": [{"name": "proxy", "context": {"cluster": "proxy", "user": "proxy"}}],
-            "clusters": [{"name": "proxy", "cluster": proxy.connection()}],
+            "clusters": [{"name": "proxy", "cluster": connection}],
             "users": [{"name": "proxy", "user": {}}],
         });
         std::fs::write(&kubeconfig, through_proxy.to_string()).expect("a kubeconfig");

@@ -132,7 +132,7 @@ impl Round {
             }
         }
         for source in 0..self.plan.sources {
-            self.perform(Step::Recreate(source, [0, 0])).await;
+            self.perform(Step::Furnish(source)).await;
         }
         for workload in 0..self.plan.first_workloads {
             self.perform(Step::Create(workload)).await;

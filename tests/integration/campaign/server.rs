@@ -45,6 +45,10 @@ impl Server {
         config
     }
 
+    pub fn connection(&self) -> Value {
+        self.cluster.connection()
+    }
+
     /// A path that goes away with the cluster.
     pub fn file(&self, name: &str) -> PathBuf {
         self.cluster.dir().join(name)

@@ -24,6 +24,12 @@ impl Round {
         };
 
         match step {
+            Step::Furnish(source) => {
+                let (collection, _) = source_paths(source);
+                let object = objects::source(source, [0, 0], stamp);
+                let written = server.create(&collection, &object).await.expect("a source");
+                ledger.source_written(revision_of(&written), source, [0, 0], None);
+            }
             Step::Edit(source, content) => {
                 let (_, path) = source_paths(source);
                 let patch = objects::source(source, content, stamp);
