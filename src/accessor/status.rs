@@ -1,5 +1,7 @@
 //! Reads how far a rollout has come, by the rules of `kubectl rollout status` where it has any.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use super::Accessor;
@@ -36,6 +38,8 @@ pub struct Status {
     pub on_hold: Option<&'static str>,
     /// How many pods it should have, where the kind says.
     pub replicas: Option<i64>,
+    /// How long a new pod must stay ready to count as available.
+    pub min_ready: Duration,
     /// How many pods a partition keeps on the old template.
     pub partition: i64,
     /// Pods of an earlier template may still exist.
@@ -90,6 +94,10 @@ fn count(value: &Value) -> i64 {
     number(value).unwrap_or(0).max(0)
 }
 
+fn min_ready(object: &Value) -> Duration {
+    Duration::from_secs(count(&object["spec"]["minReadySeconds"]).unsigned_abs())
+}
+
 fn complete_if(done: bool) -> Progress {
     if done {
         Progress::Complete
@@ -114,6 +122,7 @@ fn replicated(object: &Value) -> Status {
         observed_generation: Some(count(&status["observedGeneration"])),
         replicas: Some(number(&spec["replicas"]).unwrap_or(1)),
         has_old_pods: count(&status["replicas"]) > count(&status["updatedReplicas"]),
+        min_ready: min_ready(object),
         on_hold: paused.then_some(PAUSED),
         paused,
         ..Status::default()
@@ -191,6 +200,7 @@ pub(super) fn daemon_set(_: &Accessor, object: &Value) -> Status {
         progress: complete_if(updated >= desired && count(&status["numberAvailable"]) >= desired),
         on_hold: (object["spec"]["updateStrategy"]["type"] == "OnDelete").then_some(ON_DELETE),
         replicas: Some(desired),
+        min_ready: min_ready(object),
         has_old_pods: count(&status["currentNumberScheduled"]) > updated,
         ..Status::default()
     }

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use kube::runtime::watcher::Event;
 use serde_json::{Value, json};
 
@@ -42,8 +43,14 @@ impl Actor {
         let (mut is_current, mut backoff, mut reported) =
             (false, Backoff::default(), String::new());
         loop {
-            let mut retry = Duration::MAX;
-            match tally.next(pods.values()).filter(|_| is_current) {
+            let available_at = tally.available_at(pods.values(), order.min_ready);
+            let warming =
+                available_at.and_then(|time| Timestamp::now().duration_until(time).try_into().ok());
+            let mut retry = warming.unwrap_or(Duration::MAX);
+            match tally
+                .next(pods.values())
+                .filter(|_| is_current && warming.is_none())
+            {
                 Some(Next::Done) => return Ok(()),
                 Some(Next::Evict(pod)) => match self.evict_pod(workload, pod).await? {
                     Ok(()) => {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::Engine;
 use super::tracked::Tracked;
-use crate::accessor::{Kind, Restart};
+use crate::accessor::Restart;
 use crate::fingerprint::{SourceKind, Workload, WorkloadId};
 use crate::index::{FeedState, Resource};
 
@@ -16,7 +16,7 @@ impl Engine {
         tracked.assess(&self.sources, self.triggers, sees_everything, now);
     }
 
-    /// Whether we would see its rollout end. One that we would not must hold up nobody.
+    /// Whether its rollouts are our business. Those of any other must hold up nobody.
     pub(super) fn is_followed(&self, tracked: &Tracked) -> bool {
         let workload = &tracked.workload;
         workload.is_opted_in()
@@ -24,7 +24,6 @@ impl Engine {
             && !tracked.ledger.is_foreign_format
             && workload.has_template()
             && self.is_in_scope(&workload.id.namespace)
-            && !self.feed_of(&workload.id).refused
     }
 
     /// Whether every list that a decision on this workload needs is complete.
@@ -46,25 +45,19 @@ impl Engine {
                 .is_some_and(|jobs| !jobs.contains(id)),
             Restart::Trigger => !self.feed_of_runs(tracked).listing,
         };
-        let depends_on_others =
-            self.is_paced_globally() || !workload.policy.pacing.after.is_empty();
+
         is_kind_ready
             && workload.has_template()
             && !self.source_feeds(workload).any(|feed| feed.listing)
-            && !(depends_on_others && self.is_listing_workloads_for(id))
+            && !self.is_listing_for_others(workload)
     }
 
-    fn is_listing_workloads_for(&self, id: &WorkloadId) -> bool {
+    /// Whether a list is under way without which we cannot tell how other workloads stand.
+    fn is_listing_for_others(&self, workload: &Workload) -> bool {
         let feeds = &self.sources.feeds;
-        if self.is_paced_globally() {
-            return feeds.is_listing_workloads();
-        }
-        let is_listing = |kind: &Kind| {
-            feeds
-                .covering(Resource::Workload(kind.clone()), &id.namespace)
-                .listing
-        };
-        self.kinds.enabled().iter().any(is_listing)
+        let is_ordered = !workload.policy.pacing.after.is_empty();
+        (self.is_paced_globally() && feeds.is_listing_workloads())
+            || (is_ordered && feeds.is_listing_in(&workload.id.namespace))
     }
 
     pub(super) fn feed_of(&self, id: &WorkloadId) -> FeedState {

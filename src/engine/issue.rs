@@ -41,7 +41,7 @@ impl Engine {
             return None;
         }
         let (workload, action) = (tracked.workload.clone(), attempt.action.clone());
-        tracked.writes.begin(attempt);
+        tracked.writes.begin(attempt, now);
         self.effects.push(Effect::Write(Write {
             workload,
             record,

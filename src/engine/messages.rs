@@ -1,6 +1,7 @@
 //! All that the engine hears, and all that it asks for.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::runtime::watcher;
@@ -172,6 +173,7 @@ pub struct Eviction {
     pub until: i64,
     /// How many pods the workload should have, where its kind says.
     pub replicas: Option<i64>,
+    pub min_ready: Duration,
 }
 
 /// A source's event, for the metrics and the webhook.

@@ -17,6 +17,7 @@ mod messages;
 mod notice;
 mod plan;
 mod runs;
+mod scope;
 #[cfg(test)]
 mod simulation;
 mod sources;
@@ -45,7 +46,7 @@ use crate::decide::Triggers;
 use crate::fingerprint::{Digest, Fingerprinter, Name, SourceId, WorkloadId};
 use crate::index::{Feed, Resource, Rotations, Sighting, Sources, Users};
 use crate::pace::canary::Board;
-use crate::pace::{Slots, Until};
+use crate::pace::{Slots, Until, later};
 use crate::settings::Settings;
 
 pub struct Engine {
@@ -68,6 +69,8 @@ pub struct Engine {
     namespaces: Option<BTreeMap<Name, u64>>,
     /// The Jobs whose saved copies are being finished; `None` until we know.
     recovering: Option<BTreeSet<WorkloadId>>,
+    /// When those recoveries stop holding slots.
+    recovery_deadline: Option<Timestamp>,
     reading: BTreeSet<SourceId>,
 
     slots: Slots,
@@ -100,6 +103,7 @@ impl Engine {
                 .any(|feed| feed.resource == Resource::Namespaces)
                 .then(BTreeMap::new),
             recovering: None,
+            recovery_deadline: None,
             reading: BTreeSet::new(),
             slots: Slots::new(settings.max_concurrent_rollouts),
             board: Board::default(),
@@ -124,7 +128,7 @@ impl Engine {
             }
             Input::Refused { feed, absent } => self.on_refused(&feed, absent, now),
             Input::Leading(is_leading) => self.on_leading(is_leading, now),
-            Input::Recovering(jobs) => self.on_recovering(jobs),
+            Input::Recovering(jobs) => self.on_recovering(jobs, now),
             Input::Recovered(job) => {
                 self.recovering.as_mut().map(|jobs| jobs.remove(&job));
                 self.agenda.mark(&job);
@@ -165,7 +169,11 @@ impl Engine {
 
     /// When [`Self::poll`] will have something to do without any input.
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        self.agenda.next_deadline()
+        self.agenda
+            .next_deadline()
+            .into_iter()
+            .chain(self.recovery_deadline)
+            .min()
     }
 
     /// How many writes wait for room.
@@ -232,7 +240,9 @@ impl Engine {
         self.mark_all(|_| true);
     }
 
-    fn on_recovering(&mut self, jobs: Vec<WorkloadId>) {
+    fn on_recovering(&mut self, jobs: Vec<WorkloadId>, now: Timestamp) {
+        self.recovery_deadline =
+            (!jobs.is_empty()).then(|| later(now, self.settings.rollout_timeout));
         for job in &jobs {
             self.agenda.mark(job);
         }

@@ -12,6 +12,8 @@ use crate::pace::Reason;
 pub enum Notice {
     Adopted,
     Absorbed(Vec<Change>),
+    /// The deploy that absorbed these was taken back while the pods from before it still ran.
+    Undone(Vec<Change>),
     Restarted {
         changes: Vec<Change>,
         run: Option<Name>,
@@ -88,6 +90,7 @@ impl Notice {
                 outcome: Outcome::Owner,
                 ..
             } => "RolloutWaiting",
+            Self::Undone(_) => "RestartReverted",
             Self::PodBlocks(_) => "PodBlocksRollout",
             Self::Resumed => "Resumed",
             Self::InvalidAnnotation(_) => "InvalidAnnotation",
@@ -114,6 +117,7 @@ impl Notice {
                 matches!(outcome, Outcome::Failed | Outcome::Reverted)
             }
             Self::Refused { .. }
+            | Self::Undone(_)
             | Self::PodBlocks(_)
             | Self::InvalidAnnotation(_)
             | Self::InvalidRecord(_)
@@ -148,6 +152,11 @@ impl Notice {
                 run: Some(run),
             } => format!("Started job/{run} because {}", cause(changes)),
             Self::Restarted { changes, run: None } => format!("{done} because {}", cause(changes)),
+            Self::Undone(changes) => format!(
+                "A deploy was undone before it had replaced every pod, so the old pods have not seen \
+                 that {}. The undo is respected; restart it yourself when you are ready",
+                cause(changes)
+            ),
             Self::WouldRestart(changes) => {
                 format!("Dry run: would {verb} because {}", cause(changes))
             }

@@ -5,9 +5,10 @@ use jiff::Timestamp;
 use super::agenda::Lane;
 use super::tracked::Tracked;
 use super::weigh::Standing;
-use super::{Effect, Engine};
+use super::{Effect, Engine, Notice};
 use crate::accessor::Restart;
-use crate::decide::record::{Body, Wait};
+use crate::decide::record::{Body, Outcome, Wait};
+use crate::pace::rules::friendly;
 use crate::pace::{Blocked, Reason, Until, later};
 use crate::text::truncate;
 
@@ -52,9 +53,10 @@ impl Engine {
     pub(super) fn plan(&mut self, tracked: &mut Tracked, granted: bool, now: Timestamp) -> Plan {
         let mut plan = Plan::default();
         if tracked.writes.is_restarting() {
+            self.time_out_unseen(tracked, Some(tracked.writes.began), &mut plan, now);
             return plan;
         }
-        (tracked.cleared, tracked.is_eligible) = (None, false);
+        (tracked.cleared, tracked.is_eligible, tracked.is_overdue) = (None, false, false);
         if self.settings.webhook_url.is_some() {
             // The webhook is all that follows a change, so nothing stays owed.
             tracked.forget_history();
@@ -62,6 +64,12 @@ impl Engine {
         }
         let may_decide = self.may_decide(tracked);
         if !self.is_leading || !may_decide {
+            let rolling = tracked
+                .notes
+                .last
+                .as_ref()
+                .filter(|last| last.outcome == Outcome::Rolling);
+            self.time_out_unseen(tracked, rolling.map(|last| last.at), &mut plan, now);
             self.direct_eviction(tracked, self.is_leading && self.is_followed(tracked));
             if may_decide && tracked.doubtful_sources(&self.sources).is_empty() {
                 tracked.absorb(&self.sources, self.triggers);
@@ -116,6 +124,31 @@ impl Engine {
                 .follow(run, self.settings.rollout_timeout, now)
                 .map(Until::Time),
         );
+    }
+
+    /// A rollout that we cannot follow just now, such as that of a Job stuck behind a finalizer, keeps
+    /// its slot and its turn as the canary until the timeout, and no longer.
+    fn time_out_unseen(
+        &self,
+        tracked: &mut Tracked,
+        began: Option<Timestamp>,
+        plan: &mut Plan,
+        now: Timestamp,
+    ) {
+        let timeout = self.settings.rollout_timeout;
+        let is_overdue = began.is_some_and(|began| plan.is_due(later(began, timeout), now));
+        if is_overdue && !tracked.is_overdue && tracked.writes.is_recreating() {
+            let why = format!(
+                "it has not been recreated within {}; a finalizer may be holding it",
+                friendly(timeout)
+            );
+            tracked.notices.push(Notice::Refused {
+                restart: true,
+                why,
+                is_new: true,
+            });
+        }
+        tracked.is_overdue = is_overdue;
     }
 
     fn direct_eviction(&mut self, tracked: &mut Tracked, may_evict: bool) {

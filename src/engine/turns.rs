@@ -10,7 +10,7 @@ use super::tracked::Tracked;
 use super::{Effect, Engine, Room};
 use crate::fingerprint::WorkloadId;
 use crate::pace::order::Readiness;
-use crate::pace::{Reason, Until};
+use crate::pace::{Reason, Until, later};
 
 /// Why a workload is being looked at.
 #[derive(Clone, Copy)]
@@ -28,6 +28,15 @@ impl Engine {
     /// Decides all that can be decided at `now`, beginning no more writes than there is room for.
     pub fn poll(&mut self, now: Timestamp, mut room: Room) -> Vec<Effect> {
         self.agenda.wake_due(now);
+        if self
+            .recovery_deadline
+            .take_if(|deadline| *deadline <= now)
+            .is_some()
+        {
+            for job in self.recovering.iter().flatten() {
+                self.agenda.mark(job);
+            }
+        }
         loop {
             let dirty = self.agenda.take_dirty();
             if !dirty.is_empty() {
@@ -76,13 +85,18 @@ impl Engine {
     /// the write that it began.
     fn step(&mut self, id: &WorkloadId, turn: Turn, now: Timestamp) -> Option<Lane> {
         let mut tracked = self.tracked.remove(id)?;
-        let plan = self.plan(&mut tracked, matches!(turn, Turn::Granted), now);
+        let mut plan = self.plan(&mut tracked, matches!(turn, Turn::Granted), now);
         let mut issued = None;
         match (turn, plan.step) {
             (Turn::Write { queued }, Some(step)) => {
                 issued = self.issue(&mut tracked, step, queued, now)
             }
             (_, step) => self.agenda.queue(id, step.map(|step| step.lane()), now),
+        }
+        if issued == Some(Lane::Restart) {
+            // Nothing else would bring a write that never ends to our attention.
+            plan.until
+                .push(Until::Time(later(now, self.settings.rollout_timeout)));
         }
         self.agenda.wait(id, plan.until);
         self.flush_notices(&mut tracked);
@@ -112,10 +126,10 @@ impl Engine {
             .as_ref()
             .map_or(Reason::Debounce, |wait| wait.reason);
         self.census.update(id, since.map(|since| (reason, since)));
-        let is_rolling = tracked.is_rolling() && self.is_followed(&tracked);
+        let is_rolling = tracked.is_rolling() && !tracked.is_overdue && self.is_followed(&tracked);
         self.slots.update(
             id,
-            is_rolling || self.is_recovering(id),
+            is_rolling || self.recovery_holds_slot(id),
             since.filter(|_| plan.wants_slot),
         );
         self.post_trials(&tracked);
@@ -124,6 +138,10 @@ impl Engine {
         }
         self.tracked.insert(id.clone(), tracked);
         issued
+    }
+
+    fn recovery_holds_slot(&self, id: &WorkloadId) -> bool {
+        self.recovery_deadline.is_some() && self.is_recovering(id)
     }
 
     fn flush_notices(&mut self, tracked: &mut Tracked) {
@@ -152,7 +170,7 @@ impl Engine {
 
     /// Frees all that a workload which is no longer tracked held or waited for.
     pub(super) fn withdraw(&mut self, id: &WorkloadId) {
-        self.slots.update(id, self.is_recovering(id), None);
+        self.slots.update(id, self.recovery_holds_slot(id), None);
         for source in self.board.update(id, Vec::new()) {
             self.agenda.wake(&Until::Canary(source));
         }

@@ -17,6 +17,8 @@ pub struct Pod {
     /// The latest start of any of its containers.
     pub last_start: Option<Timestamp>,
     pub ready: bool,
+    /// When its readiness last changed.
+    pub ready_since: Timestamp,
     pub terminating: bool,
     /// It has ended for good.
     pub finished: bool,
@@ -48,6 +50,9 @@ impl Pod {
             created: metadata.created(),
             last_start: starts.max(),
             ready: condition(&status, "Ready")["status"] == "True",
+            ready_since: text(&condition(&status, "Ready")["lastTransitionTime"])
+                .parse()
+                .unwrap_or_default(),
             terminating: metadata.is_deleting(),
             finished: matches!(text(&status["phase"]), "Succeeded" | "Failed"),
             owner: metadata

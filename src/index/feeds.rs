@@ -144,6 +144,12 @@ impl Feeds {
         self.state(&feed)
     }
 
+    pub fn is_listing_in(&self, namespace: &str) -> bool {
+        self.0
+            .iter()
+            .any(|(feed, state)| state.listing && feed.covers(namespace))
+    }
+
     /// Whether some list of workloads is under way.
     pub fn is_listing_workloads(&self) -> bool {
         let is_workload = |feed: &Feed| matches!(feed.resource, Resource::Workload(_));

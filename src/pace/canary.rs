@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Blocked, Reason, Until};
 use crate::decide::Change;
-use crate::fingerprint::{Digest, SourceId, WorkloadId};
+use crate::fingerprint::{Digest, Name, SourceId, WorkloadId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -28,7 +28,27 @@ pub struct Trial {
 struct Trials {
     open: BTreeMap<WorkloadId, Trial>,
     failed: BTreeMap<WorkloadId, Trial>,
-    passes: BTreeMap<Digest, usize>,
+    /// How many have passed with each key of each content. No key stands for unknown keys.
+    passes: BTreeMap<(Digest, Option<Name>), usize>,
+}
+
+impl Trials {
+    /// A pass proves only the keys that its workload uses.
+    fn have_proven(&self, change: &Change) -> bool {
+        let mut of_content = self.passes.range((change.content, None)..);
+        let has_any = of_content
+            .next()
+            .is_some_and(|((content, _), _)| *content == change.content);
+        let has_passed = |key: Option<Name>| self.passes.contains_key(&(change.content, key));
+        has_any && (has_passed(None) || change.keys.iter().cloned().map(Some).all(has_passed))
+    }
+}
+
+/// The entries of `passes` that a passed change counts towards.
+fn proofs(change: &Change) -> impl Iterator<Item = (Digest, Option<Name>)> {
+    let keys = change.keys.iter().cloned().map(Some);
+    keys.chain(change.keys.is_empty().then_some(None))
+        .map(|key| (change.content, key))
 }
 
 #[derive(Default)]
@@ -59,7 +79,11 @@ impl Board {
             match trial.verdict {
                 Verdict::Running => drop(of_source.open.insert(id.clone(), trial.clone())),
                 Verdict::Failed => drop(of_source.failed.insert(id.clone(), trial.clone())),
-                Verdict::Passed => *of_source.passes.entry(trial.change.content).or_default() += 1,
+                Verdict::Passed => {
+                    for proof in proofs(&trial.change) {
+                        *of_source.passes.entry(proof).or_default() += 1;
+                    }
+                }
             }
         }
         let news = old
@@ -79,11 +103,10 @@ impl Board {
         };
         of_source.open.remove(id);
         of_source.failed.remove(id);
-        if trial.verdict == Verdict::Passed
-            && let Some(count) = of_source.passes.remove(&trial.change.content)
-            && count > 1
-        {
-            of_source.passes.insert(trial.change.content, count - 1);
+        for proof in proofs(&trial.change).filter(|_| trial.verdict == Verdict::Passed) {
+            if let Some(count) = of_source.passes.remove(&proof).filter(|count| *count > 1) {
+                of_source.passes.insert(proof, count - 1);
+            }
         }
         if of_source.open.is_empty() && of_source.failed.is_empty() && of_source.passes.is_empty() {
             self.by_source.remove(&trial.change.source);
@@ -125,7 +148,7 @@ impl Board {
             .get(id)
             .is_some_and(|trials| trials.iter().any(|trial| trial.goes_first));
         for (change, trials) in self.trials_of(changes) {
-            if trials.passes.contains_key(&change.content) {
+            if trials.have_proven(change) {
                 continue;
             }
             let is_ahead = |trial: &Trial| {

@@ -1,5 +1,10 @@
 //! Which pod the `evict` strategy replaces next, and when.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::later;
 use crate::fingerprint::{Name, Pod};
 
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +33,16 @@ impl Tally {
     pub fn evicted<'a>(&mut self, pod: &Pod, pods: impl Iterator<Item = &'a Pod>) {
         let count = pods.filter(|pod| !pod.finished).count();
         self.last = Some((pod.uid.clone(), count.min(self.replicas.unwrap_or(count))));
+    }
+
+    /// When every new pod that is ready will have stayed so for `min_ready`.
+    pub fn available_at<'a>(
+        &self,
+        pods: impl Iterator<Item = &'a Pod>,
+        min_ready: Duration,
+    ) -> Option<Timestamp> {
+        let new = pods.filter(|pod| pod.ready && pod.created > self.until && !min_ready.is_zero());
+        new.map(|pod| later(pod.ready_since, min_ready)).max()
     }
 
     /// `None` while the last eviction's replacement is not yet ready.
@@ -102,6 +117,16 @@ mod tests {
             "db-2", "wait", "wait", "wait", "db-1", "done", "wait", "db-1", "db-0",
         ];
         assert_eq!(sketches.map(|sketch| next(&tally, sketch)), expected);
+    }
+
+    #[test]
+    fn a_replacement_is_available_only_after_min_ready_seconds() {
+        let (tally, min_ready) = (Tally::new(10, Some(3)), Duration::from_secs(30));
+        assert_eq!(tally.available_at(pods("ooo").iter(), min_ready), None);
+        assert_eq!(
+            tally.available_at(pods("oon").iter(), min_ready),
+            Timestamp::from_second(30).ok()
+        );
     }
 
     #[test]

@@ -172,6 +172,10 @@ impl Driver {
         true
     }
 
+    pub fn let_oldest_request_hang(&mut self) {
+        self.requests.pop_front().unwrap();
+    }
+
     /// Delivers and serves everything, in the order in which it happened; no time passes.
     pub fn catch_up(&mut self) {
         self.catch_up_with(|| Fate::Answered);

@@ -10,6 +10,8 @@ use serde_json::json;
 
 use super::driver::{Driver, Fate};
 use super::for_each_seed;
+use crate::engine::Input;
+use crate::index::Feed;
 use crate::pace::later;
 use crate::settings::Settings;
 
@@ -207,4 +209,92 @@ fn caps_windows_holds_and_halts_are_kept_and_every_workload_restarts_in_the_end(
             .driver
             .require(false, || format!("{:?} never restarted", stale(&fleet)))
     });
+}
+
+const USERS: [&str; 3] = ["shop/w0", "shop/w1", "shop/w2"];
+
+/// `w0` reads key `a` and the others `a` and `b`; both keys have just been edited.
+fn edited(settings: Settings) -> Driver {
+    let mut driver = Driver::new(settings);
+    driver.model.set("shop/app", "a", "first");
+    driver.model.create(USERS[0], &[("app", "a")], &json!({}));
+    for name in &USERS[1..] {
+        driver
+            .model
+            .create(name, &[("app", "a"), ("app", "b")], &json!({}));
+    }
+    driver.start();
+    driver.run_for(60);
+    driver.model.set("shop/app", "a", "second");
+    driver.model.set("shop/app", "b", "second");
+    driver
+}
+
+fn halting() -> Settings {
+    Settings {
+        halt_on_failure: true,
+        ..Settings::default()
+    }
+}
+
+fn restarts(driver: &mut Driver) -> [usize; 3] {
+    driver.run_for(60);
+    USERS.map(|name| driver.restarts(name))
+}
+
+#[test]
+fn a_canary_proves_only_the_keys_that_it_uses() {
+    let mut driver = edited(halting());
+    assert_eq!(restarts(&mut driver), [1, 0, 0]);
+    driver.model.finish(USERS[0]);
+    assert_eq!(restarts(&mut driver), [1, 1, 0]);
+    driver.model.finish(USERS[1]);
+    assert_eq!(restarts(&mut driver), [1, 1, 1]);
+}
+
+#[test]
+fn scaling_the_broken_canary_to_zero_lifts_no_halt() {
+    let mut driver = edited(halting());
+    driver.run_for(60);
+    driver.model.fail(USERS[0]);
+    driver.run_for(60);
+    driver
+        .model
+        .edit(USERS[0], |object| object["spec"]["replicas"] = 0.into());
+    driver.model.finish(USERS[0]);
+    assert_eq!(restarts(&mut driver), [1, 0, 0]);
+}
+
+#[test]
+fn a_refused_watch_frees_no_slot_before_the_timeout() {
+    let mut driver = edited(Settings {
+        max_concurrent_rollouts: 1,
+        ..Settings::default()
+    });
+    driver.run_for(60);
+    let feed = Feed {
+        resource: driver.deployments(),
+        namespace: None,
+    };
+    driver.handle(Input::Refused {
+        feed: feed.into(),
+        absent: false,
+    });
+    assert_eq!(driver.engine.rollouts_in_flight(), 1);
+    driver.run_for(TIMEOUT.as_secs());
+    assert_eq!(driver.engine.rollouts_in_flight(), 0);
+}
+
+#[test]
+fn a_write_that_never_ends_frees_its_slot_at_the_timeout() {
+    let mut driver = edited(Settings {
+        max_concurrent_rollouts: 1,
+        ..Settings::default()
+    });
+    while driver.deliver(&driver.configmaps()) {}
+    driver.pass(Duration::from_secs(5));
+    driver.let_oldest_request_hang();
+    assert_eq!(restarts(&mut driver), [0, 0, 0]);
+    driver.pass(TIMEOUT);
+    assert_eq!(restarts(&mut driver), [0, 1, 0]);
 }

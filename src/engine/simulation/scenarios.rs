@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::driver::{Driver, Fate};
 use crate::engine::{Input, Notice};
-use crate::index::Feed;
+use crate::fingerprint::SourceKind;
+use crate::index::{Feed, Resource};
 use crate::settings::Settings;
 
 const APP: &str = "shop/app";
@@ -293,5 +294,41 @@ fn a_release_that_an_undo_brings_back_lets_nothing_go() {
     driver.run_for(60);
     assert_eq!(driver.restarts(WEB), 0);
     request(&mut driver, "release:3");
+    assert_eq!(driver.restarts(WEB), 1);
+}
+
+#[test]
+fn undoing_a_deploy_that_absorbed_a_change_is_respected_and_reported() {
+    let mut driver = adopted(&json!({}));
+    driver.model.set(APP, "a", "second");
+    driver.model.deploy(WEB);
+    driver.run_for(60);
+    assert_eq!(driver.model.undo(WEB), Some(true));
+    driver.run_for(60);
+    assert_eq!(driver.restarts(WEB), 0);
+    assert!(
+        driver
+            .notices
+            .iter()
+            .any(|(_, notice)| matches!(notice, Notice::Undone(_)))
+    );
+}
+
+#[test]
+fn a_workload_waits_for_the_lists_that_its_dependency_needs() {
+    let mut driver = adopted(&json!({"reroll/after": "deploy/db"}));
+    driver.model.create("shop/db", &[("app", "b")], &json!({}));
+    driver.run_for(60);
+    let secrets = Resource::Source(SourceKind::Secret);
+    let feed = Feed {
+        resource: secrets.clone(),
+        namespace: None,
+    };
+    driver.handle(Input::Feed(feed.into(), Event::Init));
+    driver.model.set(APP, "a", "second");
+    driver.run_for(60);
+    assert_eq!(driver.restarts(WEB), 0);
+    driver.list(secrets);
+    driver.run_for(60);
     assert_eq!(driver.restarts(WEB), 1);
 }

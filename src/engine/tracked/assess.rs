@@ -192,6 +192,7 @@ impl Tracked {
             if let Some(last) = &mut self.notes.last {
                 last.telling = false;
             }
+            self.lineage.absorbed.clone_from(&absorbed);
             self.notices.push(Notice::Absorbed(absorbed));
         }
     }

@@ -24,7 +24,7 @@ impl Tracked {
         timeout: Duration,
         now: Timestamp,
     ) -> Option<Timestamp> {
-        let workload = &self.workload;
+        let (workload, blocking_pod) = (&self.workload, self.blocking_pod());
         let last = self.notes.last.as_mut().filter(|last| last.is_open())?;
         let is_marker_gone = last
             .marker
@@ -52,14 +52,21 @@ impl Tracked {
                 Outcome::Reverted,
                 "its marker was removed before the rollout had finished".into(),
             ),
+            // Scaling a broken workload down stops the harm, and mends nothing.
+            (_, Outcome::Failed) if workload.status.replicas == Some(0) => return None,
             (Progress::Complete, _) => (Outcome::Succeeded, String::new()),
             (_, Outcome::Failed) => return None,
             (Progress::Failed(why), _) => (Outcome::Failed, why.into()),
             (Progress::AwaitsOwner(why), Outcome::Rolling) => (Outcome::Owner, why.into()),
-            (Progress::Rolling, Outcome::Rolling) if now >= deadline => (
-                Outcome::Failed,
-                format!("it did not finish within {}", friendly(timeout)),
-            ),
+            (Progress::Rolling, Outcome::Rolling) if now >= deadline => {
+                let pod = blocking_pod
+                    .map(|pod| format!("; pod {pod} is not ready"))
+                    .unwrap_or_default();
+                (
+                    Outcome::Failed,
+                    format!("it did not finish within {}{pod}", friendly(timeout)),
+                )
+            }
             (Progress::Rolling, Outcome::Rolling) => return Some(deadline),
             _ => return None,
         };
@@ -78,6 +85,7 @@ impl Tracked {
             until: last.evict_until?,
             selector: self.workload.template.selector.clone()?,
             replicas: self.workload.status.replicas,
+            min_ready: self.workload.status.min_ready,
         })
     }
 
@@ -134,6 +142,9 @@ impl Tracked {
     }
 
     pub fn trials(&self) -> Vec<Trial> {
+        if self.is_overdue && self.is_rolling() {
+            return Vec::new();
+        }
         let home = &self.workload.id.namespace;
         let trial = |verdict, change: Change| {
             let is_touched = self.staleness.touches().contains_key(&change.source);

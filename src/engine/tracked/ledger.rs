@@ -95,6 +95,15 @@ impl Ledger {
         is_news.then_some(record)
     }
 
+    /// Whether `text` is an older record that has just taken the place of the one shown.
+    pub fn is_returning(&self, text: &str) -> bool {
+        let is_older = |record: Record| {
+            self.newest
+                .is_some_and(|newest| record.counter < newest.counter)
+        };
+        self.shown != Some(Digest::of([text])) && Record::parse(text).is_ok_and(is_older)
+    }
+
     fn is_in_place(&self) -> bool {
         self.newest
             .is_some_and(|newest| Some(newest.text) == self.shown)

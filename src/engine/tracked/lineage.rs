@@ -2,6 +2,7 @@
 //! return to a template whose pods still run.
 
 use crate::accessor::{Progress, Restart};
+use crate::decide::Change;
 use crate::fingerprint::{Digest, Workload};
 use crate::index::Stamp;
 
@@ -15,6 +16,8 @@ pub struct Lineage {
     spec_generation: i64,
     /// The watch event after which every pod is new.
     pub replaced: Option<Stamp>,
+    /// Changes that a deploy has absorbed, for as long as pods from before it run.
+    pub absorbed: Vec<Change>,
 }
 
 impl Lineage {
@@ -23,6 +26,7 @@ impl Lineage {
             lingering: (!workload.status.has_old_pods).then(Vec::new),
             spec_generation: workload.generation,
             replaced: None,
+            absorbed: Vec::new(),
         }
     }
 
@@ -61,6 +65,7 @@ impl Lineage {
             new.status.covers(self.spec_generation) && !(is_retemplated && event.is_some());
         if is_status_current && !new.status.has_old_pods {
             self.lingering = Some(Vec::new());
+            self.absorbed = Vec::new();
         }
         has_returned
     }

@@ -77,6 +77,8 @@ pub struct Tracked {
     pub cleared: Option<Vec<Change>>,
     /// Nothing of its own stands in the way of a restart.
     pub is_eligible: bool,
+    /// Its rollout has outlasted the timeout while we could not follow it.
+    pub is_overdue: bool,
     /// The wait that users have been told of.
     pub announced: Option<Box<Wait>>,
     pub eviction: Option<Box<Eviction>>,
@@ -106,6 +108,7 @@ impl Tracked {
             request_arrival: arrival.stamp.arrival,
             cleared: None,
             is_eligible: false,
+            is_overdue: false,
             announced: None,
             eviction: None,
             evicted_until: None,
@@ -132,9 +135,11 @@ impl Tracked {
         let old = self.replace_view(workload, arrival);
         if old.request != self.workload.request {
             self.request_arrival = arrival.stamp.arrival;
-            // An undo brings an old request back with its answer. A release is good only once.
-            let record = text.as_deref().and_then(|text| Record::parse(text).ok());
-            if record.is_some_and(|record| record.body.notes.ack == self.workload.request) {
+            // An undo brings an old request back with the old record. A release is good only once.
+            if text
+                .as_deref()
+                .is_some_and(|text| self.ledger.is_returning(text))
+            {
                 self.notes.ack.clone_from(&self.workload.request);
             }
         }
@@ -153,6 +158,10 @@ impl Tracked {
         }
         if workload.uid == old.uid {
             let has_returned = self.lineage.observe(old, &workload, arrival.event());
+            if has_returned && !self.lineage.absorbed.is_empty() {
+                self.notices
+                    .push(Notice::Undone(mem::take(&mut self.lineage.absorbed)));
+            }
             let is_marked_anew = workload.markers().any(|marker| !old.has_marker(marker));
             // Another tool's restart has overwritten our marker and carries the rollout on.
             if let Some(last) = self.notes.last.as_mut().filter(|last| last.is_open())

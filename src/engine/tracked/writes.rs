@@ -95,6 +95,8 @@ struct Lane {
 
 #[derive(Default)]
 pub struct Writes {
+    /// When the latest write began.
+    pub began: Timestamp,
     flight: Flight,
     sending: Option<Box<Attempt>>,
     unanswered: Vec<Attempt>,
@@ -166,7 +168,8 @@ impl Writes {
         self.is_recreating() && self.successor.as_ref().is_some_and(is_marked)
     }
 
-    pub fn begin(&mut self, attempt: Attempt) {
+    pub fn begin(&mut self, attempt: Attempt, now: Timestamp) {
+        self.began = now;
         let recreates = matches!(attempt.action, Action::Recreate { .. });
         self.successor = attempt.marker().filter(|_| recreates).cloned();
         self.flight = Flight::Sending;
