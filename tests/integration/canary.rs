@@ -178,3 +178,37 @@ fn a_stateful_set_that_its_broken_pod_blocks_is_reported_and_the_fix_is_tried_on
     web.roll_out();
     assert!(db.await_event_saying("PodBlocksRollout", "db-0").warning);
 }
+
+#[test]
+fn a_halt_and_a_slot_in_use_survive_a_change_of_leader() {
+    let ns = Namespace::new();
+    let (config, mut others) = ns.shared_config(3);
+    let launch = ns
+        .reroll()
+        .arg("--enable-ha")
+        .arg("--halt-on-failure")
+        .arg("--max-concurrent-rollouts=1");
+    let mut first = launch.clone().adopting(&others);
+    let mut second = launch.clone().start();
+    config.set("mode", "bad");
+    let canary = eventually_some("a canary", || restarted(&others).pop().cloned());
+    others.retain(|user| user.name != canary.name);
+    canary.miss_deadline();
+    await_all_waiting(&others, "halted");
+
+    first.terminate();
+    second.await_metric("reroll_leader", &[], 1.0);
+    others.iter().for_each(|user| user.assert_restarts(0));
+
+    let third = launch.start();
+    canary.roll_out();
+    let next = eventually_some("a second rollout", || restarted(&others).pop().cloned());
+    others.retain(|user| user.name != next.name);
+    await_all_waiting(&others, "concurrency");
+    second.terminate();
+    third.await_metric("reroll_leader", &[], 1.0);
+    others[0].assert_restarts(0);
+
+    next.roll_out();
+    others[0].assert_restarts(1);
+}

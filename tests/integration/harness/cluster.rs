@@ -97,11 +97,6 @@ impl Cluster {
         self.dir().join("kubeconfig")
     }
 
-    /// The API server's URL.
-    pub fn server(&self) -> String {
-        self.connection()["server"].as_str().unwrap().to_owned()
-    }
-
     /// The `cluster` entry of a kubeconfig.
     pub fn connection(&self) -> Value {
         let text = std::fs::read_to_string(self.kubeconfig()).unwrap();

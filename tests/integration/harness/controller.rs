@@ -106,10 +106,6 @@ impl Controller {
         self.launch.proxy.as_ref().expect("not started `proxied`")
     }
 
-    pub fn pid(&self) -> u32 {
-        self.process.child.id()
-    }
-
     /// `kill -9`.
     pub fn kill(&mut self) {
         self.process.child.kill().unwrap();

@@ -18,9 +18,6 @@
 //! Kubernetes' own controllers write the status of the built-in workloads. There is no node, so
 //! a rollout stays in flight until the test plays the kubelet with [`Object::roll_out`].
 
-// Each topic uses its own part of the harness.
-#![allow(dead_code)]
-
 mod admission;
 mod audit;
 mod client;
@@ -39,20 +36,19 @@ mod rights;
 mod wait;
 mod workload;
 
-#[allow(unused_imports)]
 pub use {
     audit::Request,
-    client::{Client, Reply, runtime},
+    client::{Client, runtime},
     cluster::Cluster,
     controller::Controller,
     fixtures::*,
     kind::*,
     launch::Launch,
     namespace::{Namespace, config_and_user},
-    object::{Event, Object, is_being_deleted},
+    object::{Object, is_being_deleted},
     program::{Output, Run, reroll_command},
-    receiver::{Answer, Post, Receiver, URL_TOKEN},
+    receiver::{Answer, Receiver, URL_TOKEN},
     serde_json::{Value, json},
     wait::{eventually, eventually_some},
-    workload::{MARKER, RECORD, record_in, restarted},
+    workload::{MARKER, RECORD, restarted},
 };

@@ -10,9 +10,6 @@
 //!
 //! Every reply comes from the real server, except the refusals that a test asks for.
 
-// Each test uses its own part of the proxy.
-#![allow(dead_code)]
-
 mod relay;
 mod rules;
 
