@@ -4,7 +4,7 @@ use std::path::Path;
 
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
-use super::Api;
+use super::{Api, transport};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
@@ -53,8 +53,8 @@ impl Api {
         let server = authority.map_or("", |authority| authority.as_str());
         // Whatever stands before an `@` is a credential.
         let server = server.rsplit('@').next().unwrap_or_default().into();
-        let client = kube::Client::try_from(config)
-            .map_err(|error| ConnectError::Client(error.to_string()))?;
+        let client =
+            transport::client(config).map_err(|error| ConnectError::Client(error.to_string()))?;
         Ok(Self {
             client,
             server,

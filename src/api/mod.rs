@@ -6,6 +6,7 @@
 
 mod connect;
 mod error;
+mod transport;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
