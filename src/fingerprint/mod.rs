@@ -10,6 +10,7 @@ mod pod;
 pub mod policy;
 mod references;
 mod selection;
+mod sharing;
 mod source;
 mod template;
 mod workload;
@@ -28,6 +29,7 @@ pub use source::{Content, Rotation, Source};
 pub use template::{Container, MARKER_ANNOTATION, Template, variable_name};
 pub use workload::{CONTENT_ANNOTATION, RECORD_ANNOTATION, REQUEST_ANNOTATION, Run, Workload};
 
+use self::sharing::Sharing;
 use crate::accessor::Kinds;
 use crate::settings::Settings;
 
@@ -36,6 +38,7 @@ pub struct Fingerprinter {
     pub key: Key,
     pub settings: Arc<Settings>,
     pub kinds: Kinds,
+    sharing: Sharing,
 }
 
 impl Fingerprinter {
@@ -45,6 +48,7 @@ impl Fingerprinter {
             key,
             settings,
             kinds,
+            sharing: Sharing::default(),
         }
     }
 }

@@ -131,15 +131,17 @@ impl Fingerprinter {
             data,
             binary_data,
         } = serde_json::from_slice(json)?;
-        let id = SourceId::new(kind, &*metadata.namespace, &*metadata.name);
+        let namespace = self.sharing.name(&metadata.namespace);
+        let id = SourceId::new(kind, namespace, &*metadata.name);
         let (plain, encoded) = match kind {
             SourceKind::Secret => (None, data),
             _ => (data, binary_data),
         };
 
         let mut entries = Vec::new();
-        let mut add =
-            |key: &str, value: &[u8]| entries.push((key.into(), self.key.entry(&id, key, value)));
+        let mut add = |key: &str, value: &[u8]| {
+            entries.push((self.sharing.name(key), self.key.entry(&id, key, value)));
+        };
         for (key, value) in plain.iter().flatten() {
             add(&key.0, value.0.as_bytes());
         }

@@ -87,7 +87,8 @@ impl Fingerprinter {
     /// Only malformed metadata is an error. Elsewhere a field of the wrong type reads as absent.
     pub fn workload(&self, kind: &Kind, json: &[u8]) -> Result<Workload, DecodeError> {
         let Object { metadata, rest } = serde_json::from_slice(json)?;
-        let id = WorkloadId::new(kind.clone(), &*metadata.namespace, &*metadata.name);
+        let namespace = self.sharing.name(&metadata.namespace);
+        let id = WorkloadId::new(kind.clone(), namespace, &*metadata.name);
         let template = rest.pointer(&kind.pod_template).unwrap_or(&Value::Null);
         let mut policy = policy::read(self, &id, &metadata, template);
 
@@ -130,7 +131,7 @@ impl Fingerprinter {
             } else {
                 None
             },
-            policy: Arc::new(policy),
+            policy: self.sharing.policy(policy),
             template: Arc::new(if borrows {
                 Template::default()
             } else {
