@@ -83,7 +83,8 @@ struct Slot {
 #[derive(Default)]
 struct History {
     appeared: u64,
-    keys: BTreeMap<Name, u64>,
+    /// Sorted. Most hold one key, for which a map would take ten times the room.
+    keys: Box<[(Name, u64)]>,
 }
 
 #[derive(Default)]
@@ -160,7 +161,7 @@ impl Sources {
             .history(id)
             .into_iter()
             .flat_map(|history| &history.keys);
-        keys.filter(move |(_, changed)| **changed > version)
+        keys.filter(move |(_, changed)| *changed > version)
             .map(|(key, _)| key)
     }
 
@@ -260,11 +261,12 @@ impl Sources {
 
 impl History {
     fn note_change(&mut self, old: &Source, new: &Source) {
-        if self.keys.len() > new.content.entries().len() + MAX_REMOVED_KEYS {
-            self.keys.retain(|key, _| new.content.get(key).is_some());
+        let mut keys = BTreeMap::from_iter(std::mem::take(&mut self.keys));
+        if keys.len() > new.content.entries().len() + MAX_REMOVED_KEYS {
+            keys.retain(|key, _| new.content.get(key).is_some());
         }
         let changed = old.content.changed_keys(&new.content);
-        self.keys
-            .extend(changed.into_iter().map(|key| (key, new.version)));
+        keys.extend(changed.into_iter().map(|key| (key, new.version)));
+        self.keys = keys.into_iter().collect();
     }
 }
