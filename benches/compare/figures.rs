@@ -60,8 +60,8 @@ impl Figure {
             Self::LargeRelistMemory => "The same, through a relist, MiB",
             Self::SoakEdits => "Soak: edits to sources in use",
             Self::SoakRestarts => "Soak: restarts",
-            Self::SoakMiddleMemory => "Soak: median memory in the middle third, MiB",
-            Self::SoakLastMemory => "Soak: median memory in the last third, MiB",
+            Self::SoakMiddleMemory => "Soak: anonymous memory in the middle third, MiB",
+            Self::SoakLastMemory => "Soak: anonymous memory in the last third, MiB",
         }
     }
 }
@@ -83,7 +83,7 @@ pub struct Column {
     pub name: String,
     pub product: Product,
     pub figures: Figures,
-    /// Resident MiB at even steps through the soak.
+    /// Anonymous MiB at even steps through the soak.
     pub soak_memory: Vec<f64>,
 }
 

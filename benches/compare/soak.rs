@@ -19,7 +19,7 @@ const CHANGES: u32 = 4;
 /// How many short-lived apps exist at once.
 const GUESTS: usize = 50;
 
-/// Returns the figures, and the resident MiB at each sample.
+/// Returns the figures, and the anonymous MiB at each sample.
 pub async fn measure(
     stage: &Stage,
     subject: &Subject,
@@ -44,7 +44,7 @@ pub async fn measure(
             depart(stage, &guest).await?;
         }
         if began.elapsed() >= SAMPLE_EVERY * memory.len() as u32 {
-            memory.push(run.process.resident_mib()?);
+            memory.push(run.process.anonymous_mib()?);
         }
         round += 1;
     }

@@ -103,8 +103,9 @@ impl Process {
         self.status_mib("VmHWM:")
     }
 
-    pub fn resident_mib(&self) -> Result<f64> {
-        self.status_mib("VmRSS:")
+    /// What is resident apart from code, which the kernel may drop and so hide a leak.
+    pub fn anonymous_mib(&self) -> Result<f64> {
+        self.status_mib("RssAnon:")
     }
 
     fn status_mib(&self, field: &str) -> Result<f64> {
