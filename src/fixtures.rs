@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::fingerprint::{Fingerprinter, Key, SourceId, SourceKind, Workload};
-use crate::index::{Feed, Sighting, Sources};
+use crate::index::{Sources, Watch, WatchEvent};
 use crate::settings::Settings;
 
 pub const AUTO: &str = "reloader.stakater.com/auto";
@@ -28,8 +28,8 @@ impl Shop {
     pub fn new(settings: Settings) -> Self {
         let fingerprinter = Fingerprinter::new(Key::new(&[7; Key::LENGTH]), Arc::new(settings));
         let mut sources = Sources::default();
-        for feed in Feed::all(&fingerprinter.settings, &fingerprinter.kinds) {
-            sources.feeds.list_ended(&feed, true);
+        for watch in Watch::all(&fingerprinter.settings, &fingerprinter.kinds) {
+            sources.feeds.list_ended(&watch, true);
         }
         Self {
             fingerprinter,
@@ -48,14 +48,14 @@ impl Shop {
             .source(SourceKind::ConfigMap, object.to_string().as_bytes())
             .unwrap();
         self.sources
-            .apply(&id, Sighting::Present(source), self.version, None);
+            .apply(&id, WatchEvent::Present(source), self.version, None);
     }
 
     pub fn delete(&mut self, name: &str) {
         self.version += 1;
         self.sources.apply(
             &configmap(name),
-            Sighting::Deleted {
+            WatchEvent::Deleted {
                 version: self.version,
             },
             self.version,

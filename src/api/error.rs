@@ -24,12 +24,12 @@ impl ApiError {
     pub fn from_status(http_code: u16, body: &[u8]) -> Self {
         #[derive(Default, Deserialize)]
         #[serde(default)]
-        struct Status {
+        struct StatusBody {
             code: Option<u16>,
             reason: String,
             message: Option<String>,
         }
-        let status: Status = serde_json::from_slice(body).unwrap_or_default();
+        let status: StatusBody = serde_json::from_slice(body).unwrap_or_default();
         Self::Status {
             code: status.code.unwrap_or(http_code),
             reason: status.reason,

@@ -46,7 +46,7 @@ impl Program {
     }
 
     pub fn command(self) -> Command {
-        let root = Action::augment_subcommands(Command::new("reroll"))
+        let root = Invocation::augment_subcommands(Command::new("reroll"))
             .bin_name(self.invocation())
             .version(env!("CARGO_PKG_VERSION"))
             .max_term_width(100)
@@ -85,7 +85,7 @@ impl Program {
 }
 
 #[derive(Subcommand)]
-pub enum Action {
+pub enum Invocation {
     /// Show each opted-in workload, and what it waits for
     #[command(
         after_help = "Examples:\n  $reroll status\n  $reroll status -A -o wide\n  $reroll status -l team=shop --watch"
@@ -144,7 +144,7 @@ pub struct Controller {
 }
 
 #[derive(Args)]
-pub struct Selection {
+pub struct SelectionArgs {
     /// Look in every namespace
     #[arg(short = 'A', long)]
     pub all_namespaces: bool,
@@ -167,7 +167,7 @@ pub struct StatusArgs {
     #[arg(short, long)]
     pub watch: bool,
     #[command(flatten)]
-    pub selection: Selection,
+    pub selection: SelectionArgs,
 }
 
 #[derive(Args)]
@@ -179,7 +179,7 @@ pub struct ExplainArgs {
     #[arg(short, long, value_name = "FORMAT", ignore_case = true)]
     pub output: Option<DataFormat>,
     #[command(flatten)]
-    pub selection: Selection,
+    pub selection: SelectionArgs,
 }
 
 #[derive(Args)]
@@ -218,7 +218,7 @@ pub struct RequestArgs {
     #[arg(short, long, value_name = "FORMAT", ignore_case = true)]
     pub output: Option<DataFormat>,
     #[command(flatten)]
-    pub selection: Selection,
+    pub selection: SelectionArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

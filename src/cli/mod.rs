@@ -21,7 +21,7 @@ use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command, FromArgMatches};
 
-use args::{Action, GLOBAL_FLAGS, Program, Selection};
+use args::{GLOBAL_FLAGS, Invocation, Program, SelectionArgs};
 use cluster::{Connection, Session};
 use request::Purpose;
 
@@ -43,7 +43,7 @@ pub fn main() -> ExitCode {
     // It is a quarter of a MiB, which the controller would hold for good.
     drop(command);
     let failure = match &action {
-        Some(Action::Plan(args)) if args.exit_code => TROUBLE.into(),
+        Some(Invocation::Plan(args)) if args.exit_code => TROUBLE.into(),
         _ => ExitCode::FAILURE,
     };
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -64,7 +64,7 @@ pub fn main() -> ExitCode {
 }
 
 /// The subcommand, if any. A flag that would be passed over in silence is refused.
-fn action(command: &mut Command, matches: &ArgMatches) -> Result<Option<Action>, clap::Error> {
+fn action(command: &mut Command, matches: &ArgMatches) -> Result<Option<Invocation>, clap::Error> {
     let is_given = |id: &&str| matches.value_source(id) == Some(ValueSource::CommandLine);
     let mut given = matches.ids().map(clap::Id::as_str).filter(is_given);
     let problem = match matches.subcommand_name() {
@@ -82,7 +82,7 @@ fn action(command: &mut Command, matches: &ArgMatches) -> Result<Option<Action>,
         Some(problem) => Err(command.error(ErrorKind::ArgumentConflict, problem)),
         None => matches
             .subcommand()
-            .map(|_| Action::from_arg_matches(matches))
+            .map(|_| Invocation::from_arg_matches(matches))
             .transpose(),
     }
 }
@@ -102,8 +102,8 @@ fn connection(program: Program, matches: &ArgMatches) -> Connection {
     }
 }
 
-async fn run(action: Action, connection: Connection) -> anyhow::Result<ExitCode> {
-    let open = async |connection, selection: &Selection| {
+async fn run(action: Invocation, connection: Connection) -> anyhow::Result<ExitCode> {
+    let open = async |connection, selection: &SelectionArgs| {
         Session::open(
             connection,
             selection.controller.controller_namespace.as_deref(),
@@ -112,26 +112,26 @@ async fn run(action: Action, connection: Connection) -> anyhow::Result<ExitCode>
         .await
     };
     match action {
-        Action::Status(args) => {
+        Invocation::Status(args) => {
             status::run(&open(connection, &args.selection).await?, &args).await?
         }
-        Action::Explain(args) => {
+        Invocation::Explain(args) => {
             explain::run(&open(connection, &args.selection).await?, &args).await?
         }
-        Action::Plan(args) => {
+        Invocation::Plan(args) => {
             if plan::run(connection, &args).await? && args.exit_code {
                 return Ok(ExitCode::FAILURE);
             }
         }
-        Action::Wait { timeout, request } => {
+        Invocation::Wait { timeout, request } => {
             let session = open(connection, &request.selection).await?;
             request::run(&session, Purpose::Wait, timeout, &request).await?
         }
-        Action::Release { timeout, request } => {
+        Invocation::Release { timeout, request } => {
             let session = open(connection, &request.selection).await?;
             request::run(&session, Purpose::Release, timeout, &request).await?
         }
-        Action::Completion { shell } => {
+        Invocation::Completion { shell } => {
             let program = connection.program;
             let mut script = Vec::new();
             clap_complete::generate(

@@ -38,13 +38,13 @@ impl State {
 
 /// How every JSON answer names an object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Object {
+pub struct ObjectRef {
     pub namespace: String,
     pub kind: String,
     pub name: String,
 }
 
-impl Object {
+impl ObjectRef {
     /// As kubectl writes it: `deployment/web`.
     pub fn short(&self) -> String {
         format!("{}/{}", self.kind.to_lowercase(), self.name)
@@ -59,7 +59,7 @@ impl Object {
     }
 }
 
-impl From<&WorkloadId> for Object {
+impl From<&WorkloadId> for ObjectRef {
     fn from(id: &WorkloadId) -> Self {
         Self {
             namespace: id.namespace.to_string(),
@@ -69,7 +69,7 @@ impl From<&WorkloadId> for Object {
     }
 }
 
-impl From<&SourceId> for Object {
+impl From<&SourceId> for ObjectRef {
     fn from(id: &SourceId) -> Self {
         Self {
             namespace: id.namespace.to_string(),
@@ -83,20 +83,20 @@ impl From<&SourceId> for Object {
 #[serde(rename_all = "camelCase")]
 pub struct Standing {
     #[serde(flatten)]
-    pub object: Object,
+    pub object: ObjectRef,
     pub state: State,
     /// Stable, for scripts; empty when there is nothing to say.
     pub reason: &'static str,
     pub detail: String,
     pub waiting_since: Option<Timestamp>,
-    pub last_restart: Option<LastRestart>,
+    pub last_restart: Option<RestartSummary>,
     pub strategy: &'static str,
     /// The sources that the record names.
     pub sources: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct LastRestart {
+pub struct RestartSummary {
     pub at: Timestamp,
     pub outcome: Outcome,
     pub cause: String,
@@ -147,7 +147,7 @@ impl Standing {
             reason,
             detail,
             waiting_since: wait.map(|wait| whole_seconds(wait.since)),
-            last_restart: last.map(|last| LastRestart {
+            last_restart: last.map(|last| RestartSummary {
                 at: whole_seconds(last.at),
                 outcome: last.outcome,
                 cause: describe(&last.causes(home), home),

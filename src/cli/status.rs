@@ -10,7 +10,7 @@ use super::args::{StatusArgs, StatusFormat};
 use super::cluster::{Follower, Found, Session, Update, place};
 use super::names::{self, AnyKind};
 use super::output::{self, Line, Pipe, STRONG, Table};
-use super::state::{Object, Standing, age, is_managed};
+use super::state::{ObjectRef, Standing, age, is_managed};
 use crate::accessor::Kind;
 use crate::fingerprint::Workload;
 
@@ -85,7 +85,7 @@ struct View<'a> {
     args: &'a StatusArgs,
     table: Table,
     has_header: bool,
-    shown: BTreeMap<Object, Standing>,
+    shown: BTreeMap<ObjectRef, Standing>,
 }
 
 impl View<'_> {

@@ -6,7 +6,7 @@ use base64::prelude::BASE64_STANDARD;
 use kube::runtime::watcher::Event;
 use serde_json::{Value, json};
 
-use super::Shared;
+use super::Services;
 use crate::accessor::collection;
 use crate::accessor::json::text;
 use crate::api::ApiError;
@@ -33,7 +33,7 @@ impl KeyBytes {
 }
 
 /// Reads the key, or makes it at the first start. Keeps trying, and says why it is not ready.
-pub async fn obtain(shared: &Shared) -> KeyBytes {
+pub async fn obtain(shared: &Services) -> KeyBytes {
     let mut backoff = Backoff::default();
     loop {
         match read_or_make(shared).await {
@@ -51,7 +51,7 @@ pub async fn obtain(shared: &Shared) -> KeyBytes {
     }
 }
 
-async fn read_or_make(shared: &Shared) -> anyhow::Result<KeyBytes> {
+async fn read_or_make(shared: &Services) -> anyhow::Result<KeyBytes> {
     let path = format!("{}/{NAME}", secrets(shared));
     let secret = match shared.api.get(&path).await {
         Err(error) if error.is_not_found() => {
@@ -85,7 +85,7 @@ async fn read_or_make(shared: &Shared) -> anyhow::Result<KeyBytes> {
 }
 
 /// Puts the key back if its Secret is deleted. Returns if the Secret comes to hold another.
-pub async fn guard(shared: &Shared, key: &KeyBytes) {
+pub async fn guard(shared: &Services, key: &KeyBytes) {
     if shared.settings.dry_run {
         return std::future::pending().await;
     }
@@ -120,7 +120,7 @@ pub async fn guard(shared: &Shared, key: &KeyBytes) {
     }
 }
 
-async fn restore(shared: &Shared, key: &KeyBytes) {
+async fn restore(shared: &Services, key: &KeyBytes) {
     tracing::warn!(
         secret = NAME,
         "the key has been deleted; restoring it from memory"
@@ -136,7 +136,7 @@ async fn restore(shared: &Shared, key: &KeyBytes) {
     }
 }
 
-async fn store(shared: &Shared, key: &KeyBytes) -> Result<Value, ApiError> {
+async fn store(shared: &Services, key: &KeyBytes) -> Result<Value, ApiError> {
     let secret = json!({
         "apiVersion": "v1",
         "kind": "Secret",
@@ -146,6 +146,6 @@ async fn store(shared: &Shared, key: &KeyBytes) -> Result<Value, ApiError> {
     shared.api.create(&secrets(shared), &secret).await
 }
 
-fn secrets(shared: &Shared) -> String {
+fn secrets(shared: &Services) -> String {
     collection("v1", "secrets", Some(&shared.namespace))
 }

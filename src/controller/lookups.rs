@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
-use super::Shared;
+use super::Services;
 use crate::api::ApiError;
 use crate::engine::PodSummary;
 use crate::fingerprint::{Fingerprinter, Pod, SourceId, WorkloadId};
-use crate::index::{Feed, Resource, Sighting};
+use crate::index::{Resource, Watch, WatchEvent};
 use crate::pace::Backoff;
 use crate::watch::{List, Query};
 
@@ -18,13 +18,13 @@ const POD_LIST_TRIES: u32 = 5;
 
 #[derive(Clone)]
 pub struct Lookups {
-    shared: Shared,
+    shared: Services,
     fingerprinter: Arc<Fingerprinter>,
     permits: Arc<Semaphore>,
 }
 
 impl Lookups {
-    pub fn new(shared: &Shared, fingerprinter: &Arc<Fingerprinter>) -> Self {
+    pub fn new(shared: &Services, fingerprinter: &Arc<Fingerprinter>) -> Self {
         let permits = Arc::new(Semaphore::new(MAX_CONCURRENT));
         Self {
             shared: shared.clone(),
@@ -34,11 +34,11 @@ impl Lookups {
     }
 
     /// Keeps trying: the workloads that wait for it cannot be decided without it.
-    pub async fn source(&self, id: &SourceId) -> Sighting {
+    pub async fn source(&self, id: &SourceId) -> WatchEvent {
         let mut backoff = Backoff::default();
         loop {
             match self.read_source(id).await {
-                Ok(sighting) => return sighting,
+                Ok(event) => return event,
                 Err(error) => {
                     let (namespace, source) = (&*id.namespace, id.to_string());
                     tracing::warn!(namespace, source, %error, "cannot read a source; trying again");
@@ -48,17 +48,17 @@ impl Lookups {
         }
     }
 
-    /// A list of one, not a get: it passes the feed's filters, and dates an absence.
-    async fn read_source(&self, id: &SourceId) -> Result<Sighting, ApiError> {
+    /// A list of one, not a get: it passes the watch's filters, and dates an absence.
+    async fn read_source(&self, id: &SourceId) -> Result<WatchEvent, ApiError> {
         let _permit = self.permits.acquire().await;
         let settings = &self.shared.settings;
-        let feed = Feed {
+        let watch = Watch {
             resource: Resource::Source(id.kind),
             namespace: Some(id.namespace.clone()),
         };
         let mut list = List::new(
             &self.shared.api,
-            Query::of_feed(&feed, settings).named(&id.name),
+            Query::of_watch(&watch, settings).named(&id.name),
         );
         let mut found = None;
         while let Some(json) = list.next().await? {
@@ -66,9 +66,9 @@ impl Lookups {
         }
         let version = list.version().parse().unwrap_or_default();
         Ok(match found {
-            Some(Ok((_, source))) => Sighting::Present(source),
-            None if settings.resource_label_selector.is_none() => Sighting::Deleted { version },
-            Some(Err(_)) | None => Sighting::Hidden { version },
+            Some(Ok((_, source))) => WatchEvent::Present(source),
+            None if settings.resource_label_selector.is_none() => WatchEvent::Deleted { version },
+            Some(Err(_)) | None => WatchEvent::Hidden { version },
         })
     }
 

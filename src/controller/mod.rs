@@ -1,14 +1,14 @@
 //! The running controller: wires the watches, the engine, the writes and the reports together.
 
-mod feed;
+mod event_loop;
 mod key;
 pub mod leader;
 mod lookups;
 mod publish;
 mod readiness;
 mod reporter;
-mod session;
 mod traffic;
+mod watches;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,9 +19,9 @@ use tokio_util::sync::CancellationToken;
 
 pub use publish::{SETTINGS_CONFIGMAP, SETTINGS_KEY, SETTINGS_LABEL};
 
+use self::event_loop::EventLoop;
 use self::leader::{Election, Leadership};
 use self::reporter::Reporter;
-use self::session::Session;
 use crate::api::Api;
 use crate::report::metrics::Metrics;
 use crate::report::server::{self, Health};
@@ -34,7 +34,7 @@ const WRITE_GRACE: Duration = Duration::from_secs(20);
 
 /// What every part of the running controller shares.
 #[derive(Clone)]
-struct Shared {
+struct Services {
     api: Api,
     settings: Arc<Settings>,
     /// The controller's own namespace.
@@ -50,7 +50,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let api = Api::connect(settings.kubeconfig.as_deref(), settings.context.as_deref()).await?;
     let metrics = Metrics::new(&settings);
     let observer = metrics.api_observer(api.server());
-    let shared = Shared {
+    let shared = Services {
         namespace: settings
             .pod_namespace
             .as_deref()
@@ -61,7 +61,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         metrics,
         health: Health::default(),
     };
-    let Shared {
+    let Services {
         api,
         settings,
         namespace,
@@ -87,7 +87,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         let leadership = election
             .as_ref()
             .map_or_else(Leadership::always, Election::leadership);
-        let mut session = Session::new(&shared, &key, leadership, &mut reporter);
+        let mut session = EventLoop::new(&shared, &key, leadership, &mut reporter);
         tokio::select! {
             () = session.run() => {}
             () = key::guard(&shared, &key) => {}

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Shared;
+use super::Services;
 use crate::accessor::collection;
 use crate::api::{ApiError, Patch};
 use crate::pace::Backoff;
@@ -12,7 +12,7 @@ pub const SETTINGS_KEY: &str = "settings.json";
 pub const SETTINGS_LABEL: &str = "reroll/settings";
 
 /// A refusal is final: the controller works without it.
-pub(super) async fn settings(shared: Shared) {
+pub(super) async fn settings(shared: Services) {
     let mut backoff = Backoff::default();
     while let Err(error) = write(&shared).await {
         tracing::warn!(configmap = SETTINGS_CONFIGMAP, %error, "cannot publish the settings");
@@ -23,7 +23,7 @@ pub(super) async fn settings(shared: Shared) {
     }
 }
 
-async fn write(shared: &Shared) -> Result<Value, ApiError> {
+async fn write(shared: &Services) -> Result<Value, ApiError> {
     let configmaps = collection("v1", "configmaps", Some(&shared.namespace));
     let configmap = json!({
         "apiVersion": "v1",

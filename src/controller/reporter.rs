@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::{SETTINGS_CONFIGMAP, Shared};
+use super::{SETTINGS_CONFIGMAP, Services};
 use crate::decide::record::Outcome;
 use crate::engine::{Engine, Notice, Observation, Reply, SourceEvent, Write};
 use crate::fingerprint::{SourceId, SourceKind, Workload};
@@ -32,8 +32,8 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub(super) fn start(shared: &Shared) -> anyhow::Result<Self> {
-        let Shared {
+    pub(super) fn start(shared: &Services) -> anyhow::Result<Self> {
+        let Services {
             api,
             settings,
             metrics,

@@ -6,14 +6,14 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use crate::engine::Room;
+use crate::engine::Capacity;
 
 const MAX_RESTARTS: usize = 16;
 const MAX_RECORDS: usize = 8;
 const MAX_WRITES: usize = 128;
 const HANGING_AFTER: Duration = Duration::from_secs(1);
 
-struct Flight {
+struct InFlight {
     began: Instant,
     restarts: bool,
     /// A Job may wait for a finalizer for days, and sends nothing meanwhile.
@@ -22,7 +22,7 @@ struct Flight {
 
 #[derive(Default)]
 pub struct Traffic {
-    flights: BTreeMap<u64, Flight>,
+    flights: BTreeMap<u64, InFlight>,
     begun: u64,
 }
 
@@ -32,7 +32,7 @@ impl Traffic {
         self.begun += 1;
         self.flights.insert(
             self.begun,
-            Flight {
+            InFlight {
                 began: now,
                 restarts,
                 may_idle,
@@ -45,7 +45,7 @@ impl Traffic {
         self.flights.remove(&ticket);
     }
 
-    pub fn room(&self, now: Instant) -> Room {
+    pub fn room(&self, now: Instant) -> Capacity {
         let restarts = self.fresh(now).filter(|flight| flight.restarts).count();
         let records = self.fresh(now).count() - restarts;
         let busy = self
@@ -54,7 +54,7 @@ impl Traffic {
             .filter(|flight| !flight.may_idle)
             .count();
         let left = MAX_WRITES.saturating_sub(busy);
-        Room {
+        Capacity {
             restarts: MAX_RESTARTS.saturating_sub(restarts).min(left),
             // Hanging records leave half of the hard bound to restarts.
             records: MAX_RECORDS
@@ -75,7 +75,7 @@ impl Traffic {
     }
 
     /// Newest first.
-    fn fresh(&self, now: Instant) -> impl Iterator<Item = &Flight> {
+    fn fresh(&self, now: Instant) -> impl Iterator<Item = &InFlight> {
         self.flights
             .values()
             .rev()
@@ -93,7 +93,7 @@ mod tests {
         let mut hang = |restarts: bool| {
             let mut begun = 0;
             for _ in 0..100 {
-                let lane = |room: Room| {
+                let lane = |room: Capacity| {
                     if restarts {
                         room.restarts
                     } else {

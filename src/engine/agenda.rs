@@ -6,7 +6,7 @@ use std::mem;
 
 use jiff::Timestamp;
 
-use super::Room;
+use super::Capacity;
 use crate::fingerprint::WorkloadId;
 use crate::pace::Until;
 
@@ -95,7 +95,7 @@ impl Agenda {
     }
 
     /// The next workload that there is room to write to, and when it joined the line.
-    pub fn next_write(&mut self, room: Room) -> Option<(WorkloadId, Timestamp)> {
+    pub fn next_write(&mut self, room: Capacity) -> Option<(WorkloadId, Timestamp)> {
         for (lane, room) in [(Lane::Restart, room.restarts), (Lane::Record, room.records)] {
             while let Some(id) = self.line(lane).pop_front() {
                 let Some(&(_, since)) = self.queued.get(&id).filter(|(queued, _)| *queued == lane)

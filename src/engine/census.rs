@@ -8,7 +8,7 @@ use crate::fingerprint::WorkloadId;
 use crate::pace::Reason;
 
 #[derive(Default)]
-pub struct Census {
+pub struct Counts {
     /// Those that have opted in and are in scope.
     workloads: usize,
     stale: BTreeMap<WorkloadId, (Reason, Timestamp)>,
@@ -16,7 +16,7 @@ pub struct Census {
     by_age: BTreeSet<(Timestamp, WorkloadId)>,
 }
 
-impl Census {
+impl Counts {
     pub(super) fn recount(&mut self, was_counted: bool, counts: bool) {
         self.workloads = (self.workloads + usize::from(counts)).saturating_sub(was_counted.into());
     }

@@ -6,7 +6,7 @@ use super::Engine;
 use super::tracked::Tracked;
 use crate::accessor::Restart;
 use crate::fingerprint::{SourceKind, Workload, WorkloadId};
-use crate::index::{FeedState, Resource};
+use crate::index::{Resource, WatchState};
 
 impl Engine {
     pub(super) fn assess(&self, tracked: &mut Tracked, now: Timestamp) {
@@ -60,13 +60,13 @@ impl Engine {
             || (is_ordered && feeds.is_listing_in(&workload.id.namespace))
     }
 
-    pub(super) fn feed_of(&self, id: &WorkloadId) -> FeedState {
+    pub(super) fn feed_of(&self, id: &WorkloadId) -> WatchState {
         self.sources
             .feeds
             .covering(Resource::Workload(id.kind.clone()), &id.namespace)
     }
 
-    fn source_feeds(&self, workload: &Workload) -> impl Iterator<Item = FeedState> {
+    fn source_feeds(&self, workload: &Workload) -> impl Iterator<Item = WatchState> {
         let (policy, namespace) = (&workload.policy, &workload.id.namespace);
         let is_used = |kind: &SourceKind| {
             let mut references = workload.template.references.iter();

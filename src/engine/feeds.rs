@@ -5,10 +5,10 @@ use kube::runtime::watcher::Event;
 
 use super::tracked::Evidence;
 use super::{Engine, Object};
-use crate::index::{Feed, Resource};
+use crate::index::{Resource, Watch};
 
 impl Engine {
-    pub(super) fn on_feed(&mut self, feed: &Feed, event: Event<Object>, now: Timestamp) {
+    pub(super) fn on_feed(&mut self, feed: &Watch, event: Event<Object>, now: Timestamp) {
         let began = self.sources.feeds.state(feed).list_began;
         match event {
             Event::Init => self.sources.feeds.list_began(feed, self.arrival),
@@ -41,7 +41,7 @@ impl Engine {
     }
 
     /// Objects deleted while no watch was open get no event.
-    fn drop_unlisted(&mut self, feed: &Feed, now: Timestamp) {
+    fn drop_unlisted(&mut self, feed: &Watch, now: Timestamp) {
         let began = self.sources.feeds.state(feed).list_began;
         match &feed.resource {
             Resource::Source(_) => self.drop_unlisted_sources(feed, now),
@@ -51,7 +51,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn on_refused(&mut self, feed: &Feed, absent: bool, now: Timestamp) {
+    pub(super) fn on_refused(&mut self, feed: &Watch, absent: bool, now: Timestamp) {
         if self.sources.feeds.state(feed).refused {
             return;
         }
@@ -62,7 +62,7 @@ impl Engine {
         self.end_list(feed, false);
     }
 
-    fn end_list(&mut self, feed: &Feed, complete: bool) {
+    fn end_list(&mut self, feed: &Watch, complete: bool) {
         self.sources.feeds.list_ended(feed, complete);
         let is_paced_globally =
             self.is_paced_globally() && !self.sources.feeds.is_listing_workloads();

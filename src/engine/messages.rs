@@ -9,7 +9,7 @@ use kube::runtime::watcher;
 use super::Notice;
 use crate::accessor::Kind;
 use crate::fingerprint::{Digest, Name, Rotation, Source, SourceId, Workload, WorkloadId};
-use crate::index::{Feed, Sighting};
+use crate::index::{Watch, WatchEvent};
 
 #[derive(Clone, Debug)]
 pub enum Object {
@@ -21,12 +21,12 @@ pub enum Object {
 
 #[derive(Clone, Debug)]
 pub enum Input {
-    Feed(Arc<Feed>, watcher::Event<Object>),
+    Feed(Arc<Watch>, watcher::Event<Object>),
     /// A source left its feed, and may only have lost a label.
     Hidden(SourceId, u64),
     /// A feed is forbidden or, if `absent`, its kind is not served.
     Refused {
-        feed: Arc<Feed>,
+        feed: Arc<Watch>,
         absent: bool,
     },
     /// We have become the one that writes, or ceased to be.
@@ -40,7 +40,7 @@ pub enum Input {
     Read {
         source: SourceId,
         asked: u64,
-        sighting: Sighting,
+        sighting: WatchEvent,
     },
     Pods {
         workload: WorkloadId,
@@ -92,7 +92,7 @@ pub enum Effect {
     /// Replaces any earlier order for this workload. Answered by [`Input::Evicted`].
     Evict(WorkloadId, Option<Eviction>),
     /// Start this feed too.
-    Watch(Feed),
+    Watch(Watch),
     Notice(Arc<Workload>, Notice),
     Observed(Observation),
 }
@@ -197,7 +197,7 @@ pub enum SourceEvent {
 
 /// How many more writes may begin.
 #[derive(Clone, Copy, Debug)]
-pub struct Room {
+pub struct Capacity {
     pub restarts: usize,
     pub records: usize,
 }

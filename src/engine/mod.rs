@@ -31,12 +31,16 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub use census::Census;
+pub use census::Counts;
 pub use messages::{
-    Action, Effect, Eviction, Input, Marker, Object, Observation, PodSummary, Reply, Room,
+    Action, Capacity, Effect, Eviction, Input, Marker, Object, Observation, PodSummary, Reply,
     SourceEvent, Write,
 };
 pub use notice::Notice;
+
+// The names that these were released under.
+#[doc(hidden)]
+pub use {Capacity as Room, Counts as Census};
 
 use self::agenda::Agenda;
 use self::bystanders::Bystanders;
@@ -44,8 +48,8 @@ use self::tracked::{PodCheck, Tracked};
 use crate::accessor::Kinds;
 use crate::decide::Triggers;
 use crate::fingerprint::{Digest, Fingerprinter, Name, SourceId, WorkloadId};
-use crate::index::{Feed, Resource, Rotations, Sighting, Sources, Users};
-use crate::pace::canary::Board;
+use crate::index::{Resource, Rotations, Sources, Users, Watch, WatchEvent};
+use crate::pace::canary::Canaries;
 use crate::pace::{Slots, Until, later};
 use crate::settings::Settings;
 
@@ -74,9 +78,9 @@ pub struct Engine {
     reading: BTreeSet<SourceId>,
 
     slots: Slots,
-    board: Board,
+    board: Canaries,
     agenda: Agenda,
-    census: Census,
+    census: Counts,
     effects: Vec<Effect>,
 }
 
@@ -84,7 +88,7 @@ impl Engine {
     /// Its first effects ask for the feeds that it needs.
     pub fn new(context: &Fingerprinter) -> Self {
         let settings = &context.settings;
-        let feeds = Feed::all(settings, &context.kinds);
+        let feeds = Watch::all(settings, &context.kinds);
         let mut engine = Self {
             settings: settings.clone(),
             kinds: context.kinds.clone(),
@@ -106,9 +110,9 @@ impl Engine {
             recovery_deadline: None,
             reading: BTreeSet::new(),
             slots: Slots::new(settings.max_concurrent_rollouts),
-            board: Board::default(),
+            board: Canaries::default(),
             agenda: Agenda::default(),
-            census: Census::default(),
+            census: Counts::default(),
             effects: Vec::new(),
         };
         engine.sources.filtered = settings.resource_label_selector.is_some();
@@ -124,7 +128,7 @@ impl Engine {
         match input {
             Input::Feed(feed, event) => self.on_feed(&feed, event, now),
             Input::Hidden(id, version) => {
-                self.on_source(&id, Sighting::Hidden { version }, None, now)
+                self.on_source(&id, WatchEvent::Hidden { version }, None, now)
             }
             Input::Refused { feed, absent } => self.on_refused(&feed, absent, now),
             Input::Leading(is_leading) => self.on_leading(is_leading, now),
@@ -181,7 +185,7 @@ impl Engine {
         self.agenda.backlog()
     }
 
-    pub fn census(&self) -> &Census {
+    pub fn census(&self) -> &Counts {
         &self.census
     }
 
@@ -198,7 +202,7 @@ impl Engine {
         self.arrival
     }
 
-    fn demand(&mut self, feed: Feed) {
+    fn demand(&mut self, feed: Watch) {
         if self.sources.feeds.expect(feed.clone()) {
             self.effects.push(Effect::Watch(feed));
         }

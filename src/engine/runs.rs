@@ -7,7 +7,7 @@ use super::plan::Step;
 use super::tracked::Tracked;
 use crate::decide::record::Outcome;
 use crate::fingerprint::{Digest, Name, Workload};
-use crate::index::{Feed, FeedState, Resource};
+use crate::index::{Resource, Watch, WatchState};
 
 /// A Job's name must fit in a label.
 const MAX_JOB_NAME: usize = 63;
@@ -32,7 +32,7 @@ pub fn run_name(cronjob: &Workload, runs: u64) -> Name {
 
 impl Engine {
     /// With Jobs switched off, they are watched only where a CronJob has a run to start or follow.
-    pub(super) fn feed_of_runs(&mut self, cronjob: &Tracked) -> FeedState {
+    pub(super) fn feed_of_runs(&mut self, cronjob: &Tracked) -> WatchState {
         let (resource, namespace) = (
             Resource::Workload(self.kinds.job.clone()),
             &cronjob.workload.id.namespace,
@@ -44,7 +44,7 @@ impl Engine {
             .is_some_and(|last| last.is_open());
         if !self.kinds.is_enabled(&self.kinds.job) && (cronjob.staleness.is_stale() || is_following)
         {
-            self.demand(Feed {
+            self.demand(Watch {
                 resource: resource.clone(),
                 namespace: Some(namespace.clone()),
             });

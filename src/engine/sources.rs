@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::tracked::Evidence;
 use super::{Effect, Engine, Observation, SourceEvent};
 use crate::fingerprint::{Rotation, Selection, Source, SourceId, SourceKind};
-use crate::index::{Feed, Lookup, Resource, Sighting, Stamp, Transition};
+use crate::index::{Lookup, Resource, Stamp, Transition, Watch, WatchEvent};
 
 /// Under a label selector, a source that turns up this soon after its creation was created with the
 /// label; a later one has gained it.
@@ -23,28 +23,28 @@ impl Engine {
             self.rotations.set_class(id, source);
             return self.refresh_class(id, now);
         }
-        self.on_source(id, Sighting::Present(source), evidence.list_began(), now);
+        self.on_source(id, WatchEvent::Present(source), evidence.list_began(), now);
     }
 
     pub(super) fn on_source_deleted(&mut self, id: &SourceId, version: u64, now: Timestamp) {
         let sighting = if id.kind == SourceKind::SecretProviderClass {
             self.rotations.remove_class(id);
-            Sighting::Hidden { version }
+            WatchEvent::Hidden { version }
         } else {
-            Sighting::Deleted { version }
+            WatchEvent::Deleted { version }
         };
         self.on_source(id, sighting, None, now);
     }
 
-    pub(super) fn drop_unlisted_sources(&mut self, feed: &Feed, now: Timestamp) {
+    pub(super) fn drop_unlisted_sources(&mut self, feed: &Watch, now: Timestamp) {
         let began = self.sources.feeds.state(feed).list_began;
         let unlisted = self.sources.unlisted(feed).into_iter();
         for id in unlisted.filter(|id| id.kind != SourceKind::SecretProviderClass) {
             let version = self.sources.stamp(&id).version;
             let sighting = if self.sources.filtered {
-                Sighting::Hidden { version }
+                WatchEvent::Hidden { version }
             } else {
-                Sighting::Deleted { version }
+                WatchEvent::Deleted { version }
             };
             self.on_source(&id, sighting, Some(began), now);
         }
@@ -61,7 +61,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn finish_rotations_list(&mut self, feed: &Feed, began: u64, now: Timestamp) {
+    pub(super) fn finish_rotations_list(&mut self, feed: &Watch, began: u64, now: Timestamp) {
         self.rotations.drop_unlisted(feed, began);
         self.sources.feeds.list_ended(feed, true);
         for class in self
@@ -82,7 +82,7 @@ impl Engine {
         if let Some(source) = self.rotations.source(id).filter(|_| !statuses.listing) {
             // It is put together from two feeds, so its versions need not rise.
             let asked = self.next_arrival();
-            self.on_source(id, Sighting::Present(source), Some(asked), now);
+            self.on_source(id, WatchEvent::Present(source), Some(asked), now);
         }
     }
 
@@ -90,12 +90,12 @@ impl Engine {
     pub(super) fn on_source(
         &mut self,
         id: &SourceId,
-        sighting: Sighting,
+        sighting: WatchEvent,
         asked: Option<u64>,
         now: Timestamp,
     ) {
         // When something went in a gap is not known, so no deploy can be shown to be later.
-        let is_undated = asked.is_some() && !matches!(sighting, Sighting::Present(_));
+        let is_undated = asked.is_some() && !matches!(sighting, WatchEvent::Present(_));
         let stamp = Stamp {
             arrival: self.arrival,
             version: if is_undated {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::agenda::Lane;
 use super::tracked::Tracked;
-use super::{Effect, Engine, Room};
+use super::{Capacity, Effect, Engine};
 use crate::fingerprint::WorkloadId;
 use crate::pace::order::Readiness;
 use crate::pace::{Reason, Until, later};
@@ -26,7 +26,7 @@ enum Turn {
 
 impl Engine {
     /// Decides all that can be decided at `now`, beginning no more writes than there is room for.
-    pub fn poll(&mut self, now: Timestamp, mut room: Room) -> Vec<Effect> {
+    pub fn poll(&mut self, now: Timestamp, mut room: Capacity) -> Vec<Effect> {
         self.agenda.wake_due(now);
         if self
             .recovery_deadline

@@ -9,7 +9,7 @@ use super::tracked::{Arrival, Evidence, Tracked};
 use super::{Effect, Engine, Notice};
 use crate::accessor::Kind;
 use crate::fingerprint::{Digest, Name, Template, Workload, WorkloadId};
-use crate::index::{Feed, Stamp};
+use crate::index::{Stamp, Watch};
 use crate::pace::Until;
 
 impl Engine {
@@ -137,7 +137,7 @@ impl Engine {
         });
     }
 
-    pub(super) fn drop_unlisted_workloads(&mut self, kind: &Kind, feed: &Feed, began: u64) {
+    pub(super) fn drop_unlisted_workloads(&mut self, kind: &Kind, feed: &Watch, began: u64) {
         let tracked = self.tracked.iter().filter(|(id, _)| id.kind == *kind);
         let unlisted: Vec<WorkloadId> = tracked
             .map(|(id, tracked)| (id, tracked.arrival))

@@ -101,7 +101,7 @@ impl Metadata<'_> {
 /// The namespace and name of any object, even one whose other fields do not decode.
 pub fn object_name(json: &[u8]) -> Result<(Name, Name), DecodeError> {
     #[derive(Deserialize)]
-    struct Object {
+    struct NamedObject {
         metadata: Names,
     }
     #[derive(Deserialize)]
@@ -110,6 +110,6 @@ pub fn object_name(json: &[u8]) -> Result<(Name, Name), DecodeError> {
         namespace: Name,
         name: Name,
     }
-    let Object { metadata } = serde_json::from_slice(json)?;
+    let NamedObject { metadata } = serde_json::from_slice(json)?;
     Ok((metadata.namespace, metadata.name))
 }

@@ -29,13 +29,13 @@ pub struct Pod {
 impl Pod {
     pub fn decode(json: &[u8]) -> Result<Self, DecodeError> {
         #[derive(Deserialize)]
-        struct Object<'a> {
+        struct PodObject<'a> {
             #[serde(borrow)]
             metadata: Metadata<'a>,
             #[serde(default)]
             status: Value,
         }
-        let Object { metadata, status } = serde_json::from_slice(json)?;
+        let PodObject { metadata, status } = serde_json::from_slice(json)?;
         let starts = ["containerStatuses", "initContainerStatuses"]
             .iter()
             .flat_map(|list| items(&status[list]))

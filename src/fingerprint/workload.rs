@@ -96,7 +96,7 @@ impl Workload {
 impl Fingerprinter {
     /// Only malformed metadata is an error. Elsewhere a field of the wrong type reads as absent.
     pub fn workload(&self, kind: &Kind, json: &[u8]) -> Result<Workload, DecodeError> {
-        let Object { metadata, rest } = serde_json::from_slice(json)?;
+        let WorkloadObject { metadata, rest } = serde_json::from_slice(json)?;
         let namespace = self.sharing.name(&metadata.namespace);
         let id = WorkloadId::new(kind.clone(), namespace, &*metadata.name);
         let template = rest.pointer(&kind.pod_template).unwrap_or(&Value::Null);
@@ -182,12 +182,12 @@ fn job_exemption(metadata: &Metadata) -> Option<&'static str> {
 
 /// Splits off the metadata, whose `managedFields` is often most of the object. The rest stays
 /// untyped so that the accessor can find its way through any kind.
-struct Object<'a> {
+struct WorkloadObject<'a> {
     metadata: Metadata<'a>,
     rest: Value,
 }
 
-impl<'de> Deserialize<'de> for Object<'de> {
+impl<'de> Deserialize<'de> for WorkloadObject<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(ObjectVisitor)
     }
@@ -196,7 +196,7 @@ impl<'de> Deserialize<'de> for Object<'de> {
 struct ObjectVisitor;
 
 impl<'de> Visitor<'de> for ObjectVisitor {
-    type Value = Object<'de>;
+    type Value = WorkloadObject<'de>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a Kubernetes object")
@@ -211,7 +211,7 @@ impl<'de> Visitor<'de> for ObjectVisitor {
                 rest.insert(name, fields.next_value()?);
             }
         }
-        Ok(Object {
+        Ok(WorkloadObject {
             metadata,
             rest: rest.into(),
         })

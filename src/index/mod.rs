@@ -1,14 +1,18 @@
 //! Stage 3, pure: what the watches have shown, and who uses what.
 
-mod feeds;
 mod rotations;
 mod sources;
 mod users;
+mod watches;
 
-pub use feeds::{Feed, FeedState, Feeds, Resource};
 pub use rotations::Rotations;
-pub use sources::{Lookup, Sighting, Sources, Transition};
+pub use sources::{Lookup, Sources, Transition, WatchEvent};
 pub use users::Users;
+pub use watches::{Resource, Watch, WatchState, Watches};
+
+// The names that these were released under.
+#[doc(hidden)]
+pub use {Watch as Feed, WatchEvent as Sighting, WatchState as FeedState, Watches as Feeds};
 
 /// Places a fact in time, twice. Kubernetes orders neither the watches nor the resourceVersions
 /// of different kinds, so one fact counts as earlier than another only when both orders agree.

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Feed;
+use super::Watch;
 use crate::fingerprint::{Name, Rotation, Source, SourceId};
 
 #[derive(Default)]
@@ -55,9 +55,9 @@ impl Rotations {
     }
 
     /// Forgets the statuses that a list which began at `began` did not hold.
-    pub fn drop_unlisted(&mut self, feed: &Feed, began: u64) {
+    pub fn drop_unlisted(&mut self, watch: &Watch, began: u64) {
         self.statuses
-            .retain(|(namespace, _), (_, arrival)| *arrival > began || !feed.covers(namespace));
+            .retain(|(namespace, _), (_, arrival)| *arrival > began || !watch.covers(namespace));
     }
 
     pub fn classes(&self) -> Vec<SourceId> {

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::{Feed, Feeds, Resource, Stamp};
+use super::{Resource, Stamp, Watch, Watches};
 use crate::fingerprint::{Name, Source, SourceId, SourceKind};
 
 /// How many deleted sources are remembered, so that a lagging watch cannot bring them back.
@@ -33,7 +33,7 @@ impl<'a> Lookup<'a> {
 
 /// What one event, list item or read says about a source.
 #[derive(Clone, Debug)]
-pub enum Sighting {
+pub enum WatchEvent {
     Present(Source),
     Deleted {
         version: u64,
@@ -44,7 +44,7 @@ pub enum Sighting {
     },
 }
 
-impl Sighting {
+impl WatchEvent {
     pub fn version(&self) -> u64 {
         match self {
             Self::Present(source) => source.version,
@@ -53,7 +53,7 @@ impl Sighting {
     }
 }
 
-/// What a source was before a sighting replaced it.
+/// What a source was before a event replaced it.
 #[derive(Debug)]
 pub enum Transition {
     From(Source),
@@ -72,7 +72,7 @@ impl Transition {
 }
 
 struct Slot {
-    sighting: Sighting,
+    event: WatchEvent,
     arrival: u64,
     /// The latest request that confirmed this view began at this arrival.
     confirmed: u64,
@@ -89,7 +89,7 @@ struct History {
 
 #[derive(Default)]
 pub struct Sources {
-    pub feeds: Feeds,
+    pub feeds: Watches,
     /// A label selector is in force, so a source that is not listed may exist all the same.
     pub filtered: bool,
     slots: BTreeMap<SourceId, Slot>,
@@ -100,12 +100,12 @@ pub struct Sources {
 
 impl Sources {
     pub fn lookup(&self, id: &SourceId) -> Lookup<'_> {
-        match self.slots.get(id).map(|slot| &slot.sighting) {
-            Some(Sighting::Present(source)) => Lookup::Present(source),
-            Some(Sighting::Hidden { .. }) => Lookup::Unknown,
+        match self.slots.get(id).map(|slot| &slot.event) {
+            Some(WatchEvent::Present(source)) => Lookup::Present(source),
+            Some(WatchEvent::Hidden { .. }) => Lookup::Unknown,
             _ if !self.is_readable(id) => Lookup::Unknown,
             None if self.filtered => Lookup::Unknown,
-            Some(Sighting::Deleted { .. }) | None => Lookup::Missing,
+            Some(WatchEvent::Deleted { .. }) | None => Lookup::Missing,
         }
     }
 
@@ -131,7 +131,7 @@ impl Sources {
         self.slots
             .range(SourceId::new(kind, namespace.clone(), Name::default())..)
             .take_while(move |(id, _)| id.kind == kind && id.namespace == *namespace)
-            .filter(|(_, slot)| matches!(slot.sighting, Sighting::Present(_)))
+            .filter(|(_, slot)| matches!(slot.event, WatchEvent::Present(_)))
             .map(|(id, _)| id)
     }
 
@@ -148,7 +148,7 @@ impl Sources {
     pub fn stamp(&self, id: &SourceId) -> Stamp {
         let stamp = |slot: &Slot| Stamp {
             arrival: slot.arrival,
-            version: slot.sighting.version(),
+            version: slot.event.version(),
         };
         self.slots.get(id).map(stamp).unwrap_or_default()
     }
@@ -180,12 +180,12 @@ impl Sources {
         self.slots.get(id)?.history.as_deref()
     }
 
-    /// Takes in a sighting, unless we hold a newer one. `asked` is the arrival at which the list or
+    /// Takes in a event, unless we hold a newer one. `asked` is the arrival at which the list or
     /// read that brought it began; a watch event has none.
     pub fn apply(
         &mut self,
         id: &SourceId,
-        sighting: Sighting,
+        event: WatchEvent,
         arrival: u64,
         asked: Option<u64>,
     ) -> Option<Transition> {
@@ -194,14 +194,14 @@ impl Sources {
             // What was asked for after we got our view is newer whatever its version says: etcd
             // may have been restored from a backup.
             let is_authoritative = asked.is_some_and(|asked| asked > slot.arrival);
-            if !is_authoritative && sighting.version() < slot.sighting.version() {
+            if !is_authoritative && event.version() < slot.event.version() {
                 return None;
             }
         }
         let was_missing = matches!(self.lookup(id), Lookup::Missing);
         let (before, confirmed, mut history) = match self.slots.remove(id) {
             Some(Slot {
-                sighting: Sighting::Present(source),
+                event: WatchEvent::Present(source),
                 confirmed,
                 history,
                 ..
@@ -216,20 +216,20 @@ impl Sources {
                 None,
             ),
         };
-        match (&before, &sighting) {
-            (Transition::From(old), Sighting::Present(new)) if old.content != new.content => {
+        match (&before, &event) {
+            (Transition::From(old), WatchEvent::Present(new)) if old.content != new.content => {
                 history.get_or_insert_default().note_change(old, new);
             }
-            (Transition::FromMissing, Sighting::Present(new)) => {
+            (Transition::FromMissing, WatchEvent::Present(new)) => {
                 history.get_or_insert_default().appeared = new.version;
             }
-            (_, Sighting::Present(_)) => {}
+            (_, WatchEvent::Present(_)) => {}
             _ => self.tombstones.push_back((id.clone(), arrival)),
         }
         self.slots.insert(
             id.clone(),
             Slot {
-                sighting,
+                event,
                 arrival,
                 confirmed,
                 history,
@@ -238,14 +238,14 @@ impl Sources {
         Some(before)
     }
 
-    /// The sources of a feed that its latest list, now complete, did not hold.
-    pub fn unlisted(&self, feed: &Feed) -> Vec<SourceId> {
-        let began = self.feeds.state(feed).list_began;
+    /// The sources of a watch that its latest list, now complete, did not hold.
+    pub fn unlisted(&self, watch: &Watch) -> Vec<SourceId> {
+        let began = self.feeds.state(watch).list_began;
         let is_unlisted = |(id, slot): &(&SourceId, &Slot)| {
-            feed.resource == Resource::Source(id.kind)
-                && feed.covers(&id.namespace)
+            watch.resource == Resource::Source(id.kind)
+                && watch.covers(&id.namespace)
                 && slot.arrival < began
-                && matches!(slot.sighting, Sighting::Present(_))
+                && matches!(slot.event, WatchEvent::Present(_))
         };
         self.slots
             .iter()

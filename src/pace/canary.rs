@@ -6,6 +6,10 @@ use super::{Blocked, Reason, Until};
 use crate::decide::Change;
 use crate::fingerprint::{Digest, Name, SourceId, WorkloadId};
 
+// The names that these were released under.
+#[doc(hidden)]
+pub use {Canaries as Board, CanaryRun as Trial};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Running,
@@ -15,7 +19,7 @@ pub enum Verdict {
 
 /// One workload's rollout of one source's content.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Trial {
+pub struct CanaryRun {
     pub change: Change,
     pub verdict: Verdict,
     /// What the workload uses of the source has changed again since.
@@ -25,14 +29,14 @@ pub struct Trial {
 }
 
 #[derive(Default)]
-struct Trials {
-    open: BTreeMap<WorkloadId, Trial>,
-    failed: BTreeMap<WorkloadId, Trial>,
+struct CanaryRuns {
+    open: BTreeMap<WorkloadId, CanaryRun>,
+    failed: BTreeMap<WorkloadId, CanaryRun>,
     /// How many have passed with each key of each content. No key stands for unknown keys.
     passes: BTreeMap<(Digest, Option<Name>), usize>,
 }
 
-impl Trials {
+impl CanaryRuns {
     /// A pass proves only the keys that its workload uses.
     fn have_proven(&self, change: &Change) -> bool {
         let mut of_content = self.passes.range((change.content, None)..);
@@ -52,14 +56,14 @@ fn proofs(change: &Change) -> impl Iterator<Item = (Digest, Option<Name>)> {
 }
 
 #[derive(Default)]
-pub struct Board {
-    by_source: BTreeMap<SourceId, Trials>,
-    by_workload: BTreeMap<WorkloadId, Vec<Trial>>,
+pub struct Canaries {
+    by_source: BTreeMap<SourceId, CanaryRuns>,
+    by_workload: BTreeMap<WorkloadId, Vec<CanaryRun>>,
 }
 
-impl Board {
+impl Canaries {
     /// Replaces a workload's trials. Returns the sources for which that is news.
-    pub fn update(&mut self, id: &WorkloadId, trials: Vec<Trial>) -> Vec<SourceId> {
+    pub fn update(&mut self, id: &WorkloadId, trials: Vec<CanaryRun>) -> Vec<SourceId> {
         if self
             .by_workload
             .get(id)
@@ -97,7 +101,7 @@ impl Board {
         news
     }
 
-    fn withdraw(&mut self, id: &WorkloadId, trial: &Trial) {
+    fn withdraw(&mut self, id: &WorkloadId, trial: &CanaryRun) {
         let Some(of_source) = self.by_source.get_mut(&trial.change.source) else {
             return;
         };
@@ -117,7 +121,7 @@ impl Board {
     /// keys that the failed one does not use is no new content for the keys that broke it.
     pub fn check_halt(&self, id: &WorkloadId, changes: &[Change]) -> Result<(), Blocked> {
         for (change, trials) in self.trials_of(changes) {
-            let halts = |trial: &Trial| {
+            let halts = |trial: &CanaryRun| {
                 trial.change.content == change.content
                     || (!trial.superseded && trial.change.overlaps(change))
             };
@@ -151,7 +155,7 @@ impl Board {
             if trials.have_proven(change) {
                 continue;
             }
-            let is_ahead = |trial: &Trial| {
+            let is_ahead = |trial: &CanaryRun| {
                 let is_trying = trial.change.content == change.content || !trial.superseded;
                 (trial.verdict == Verdict::Running && is_trying)
                     || (trial.goes_first && !goes_first)
@@ -175,7 +179,7 @@ impl Board {
     fn trials_of<'a>(
         &'a self,
         changes: &'a [Change],
-    ) -> impl Iterator<Item = (&'a Change, &'a Trials)> {
+    ) -> impl Iterator<Item = (&'a Change, &'a CanaryRuns)> {
         changes
             .iter()
             .filter_map(|change| Some((change, self.by_source.get(&change.source)?)))

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use http::StatusCode;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 
-use super::metrics::{Delivery, Metrics};
+use super::metrics::{AlertResult, Metrics};
 use super::outbox::Outbox;
 use crate::pace::Backoff;
 use crate::settings::SecretUrl;
@@ -115,7 +115,7 @@ impl Courier {
     pub fn send(&self, message: Message) {
         if !self.outbox.push(message) {
             let Receiver { sink, metrics, .. } = &*self.receiver;
-            metrics.notified(sink, Delivery::Dropped);
+            metrics.notified(sink, AlertResult::Dropped);
         }
     }
 
@@ -158,10 +158,10 @@ impl Receiver {
         };
         let took = started.elapsed();
         match posted {
-            Ok(()) => self.metrics.notified(sink, Delivery::Sent(took)),
+            Ok(()) => self.metrics.notified(sink, AlertResult::Sent(took)),
             Err(error) => {
                 tracing::error!(%sink, %error, "cannot notify; giving up on this message");
-                self.metrics.notified(sink, Delivery::Failed(took));
+                self.metrics.notified(sink, AlertResult::Failed(took));
             }
         }
     }

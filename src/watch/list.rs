@@ -14,12 +14,12 @@ const PAGE_SIZE: usize = 500;
 const LONGEST_SILENCE: Duration = Duration::from_secs(40);
 
 /// A reply that is being cut into objects.
-pub(super) struct Reply {
+pub(super) struct ReplyBody {
     body: Body,
     splitter: Splitter,
 }
 
-impl Reply {
+impl ReplyBody {
     pub(super) fn new(body: Body, splitter: Splitter) -> Self {
         Self { body, splitter }
     }
@@ -48,7 +48,7 @@ impl Reply {
 pub struct List {
     api: Api,
     query: Query,
-    page: Option<Reply>,
+    page: Option<ReplyBody>,
     /// From the last page that was read to its end.
     position: Option<Position>,
 }
@@ -75,7 +75,7 @@ impl List {
                     }
                 };
                 let body = self.api.stream(&self.query.path(&parameters)).await?;
-                self.page = Some(Reply::new(body, Splitter::items()));
+                self.page = Some(ReplyBody::new(body, Splitter::items()));
                 continue;
             };
             if let Some(object) = page.next(LONGEST_SILENCE).await? {

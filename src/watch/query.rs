@@ -3,7 +3,7 @@
 use crate::accessor::collection;
 use crate::api::escape;
 use crate::fingerprint::{SourceKind, WorkloadId};
-use crate::index::{Feed, Resource};
+use crate::index::{Resource, Watch};
 use crate::settings::Settings;
 
 const CSI_API: &str = "secrets-store.csi.x-k8s.io/v1";
@@ -24,15 +24,15 @@ impl Query {
         }
     }
 
-    /// What a feed watches. The server does all the filtering that it can.
-    pub fn of_feed(feed: &Feed, settings: &Settings) -> Self {
-        let namespace = feed.namespace.as_deref();
+    /// What a watch watches. The server does all the filtering that it can.
+    pub fn of_watch(watch: &Watch, settings: &Settings) -> Self {
+        let namespace = watch.namespace.as_deref();
         let mut query = Self::new(collection(
-            Self::api_version(&feed.resource),
-            feed.resource.plural(),
+            Self::api_version(&watch.resource),
+            watch.resource.plural(),
             namespace,
         ));
-        let selector = match feed.resource {
+        let selector = match watch.resource {
             Resource::Source(SourceKind::ConfigMap | SourceKind::Secret) => {
                 &settings.resource_label_selector
             }
@@ -40,10 +40,10 @@ impl Query {
             _ => &None,
         };
         query.labels = selector.as_ref().map(ToString::to_string);
-        if feed.resource == Resource::Source(SourceKind::Secret) {
+        if watch.resource == Resource::Source(SourceKind::Secret) {
             query.fields.push("type!=helm.sh/release.v1".into());
         }
-        if namespace.is_none() && feed.resource != Resource::Namespaces {
+        if namespace.is_none() && watch.resource != Resource::Namespaces {
             let ignore = |name: &String| format!("metadata.namespace!={}", field_value(name));
             query
                 .fields

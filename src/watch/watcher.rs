@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
-use super::list::Reply;
+use super::list::ReplyBody;
 use super::{List, Query, Splitter};
 use crate::api::{Api, ApiError, Positioned, escape};
 
@@ -20,17 +20,20 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS + 5);
 /// A watch that ends sooner than this is not renewed at once.
 const SHORTEST_HEALTHY_WATCH: Duration = Duration::from_secs(1);
 
-enum State {
+enum Phase {
     Start,
     Listing(Box<List>),
     Disconnected,
-    Watching { reply: Box<Reply>, since: Instant },
+    Watching {
+        reply: Box<ReplyBody>,
+        since: Instant,
+    },
 }
 
 pub struct Watcher {
     api: Api,
     query: Query,
-    state: State,
+    state: Phase,
     /// Where the watch resumes.
     version: String,
     backoff: DefaultBackoff,
@@ -42,7 +45,7 @@ impl Watcher {
         Self {
             api: api.clone(),
             query,
-            state: State::Start,
+            state: Phase::Start,
             version: String::new(),
             backoff: DefaultBackoff::default(),
             pause_until: None,
@@ -56,12 +59,12 @@ impl Watcher {
         if let Err(error) = &next {
             // 410: our version has been compacted. 504: it is ahead of the server's. After a 403 or
             // a 404, readers wait for a new list.
-            let must_list = matches!(self.state, State::Listing(_))
+            let must_list = matches!(self.state, Phase::Listing(_))
                 || matches!(error.code(), Some(403 | 404 | 410 | 504));
             self.state = if must_list {
-                State::Start
+                Phase::Start
             } else {
-                State::Disconnected
+                Phase::Disconnected
             };
             self.pause();
         }
@@ -79,39 +82,39 @@ impl Watcher {
                 self.pause_until = None;
             }
             match &mut self.state {
-                State::Start => {
-                    self.state = State::Listing(Box::new(List::new(&self.api, self.query.clone())));
+                Phase::Start => {
+                    self.state = Phase::Listing(Box::new(List::new(&self.api, self.query.clone())));
                     return Ok(Some(Event::Init));
                 }
-                State::Listing(list) => {
+                Phase::Listing(list) => {
                     if let Some(object) = list.next().await? {
                         return Ok(Some(Event::InitApply(object)));
                     }
                     self.version = list.version().into();
-                    self.state = State::Disconnected;
+                    self.state = Phase::Disconnected;
                     return Ok(Some(Event::InitDone));
                 }
-                State::Disconnected => {
+                Phase::Disconnected => {
                     let version = escape(&self.version);
                     let parameters = format!(
                         "watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={version}"
                     );
                     let body = self.api.stream(&self.query.path(&parameters)).await?;
-                    let reply = Box::new(Reply::new(body, Splitter::events()));
-                    self.state = State::Watching {
+                    let reply = Box::new(ReplyBody::new(body, Splitter::events()));
+                    self.state = Phase::Watching {
                         reply,
                         since: Instant::now(),
                     };
                     return Ok(None);
                 }
-                State::Watching { reply, since } => {
+                Phase::Watching { reply, since } => {
                     let next = reply.next(LONGEST_SILENCE).await;
                     let is_healthy = since.elapsed() >= SHORTEST_HEALTHY_WATCH;
                     if is_healthy {
                         self.backoff.reset();
                     }
                     let Some(line) = next? else {
-                        self.state = State::Disconnected;
+                        self.state = Phase::Disconnected;
                         if !is_healthy {
                             self.pause();
                         }
@@ -127,14 +130,14 @@ impl Watcher {
 
     fn read_event(&mut self, line: &Bytes) -> Result<Option<Event<Bytes>>, ApiError> {
         #[derive(Deserialize)]
-        struct WatchEvent<'a> {
+        struct Line<'a> {
             #[serde(rename = "type")]
             kind: &'a str,
             #[serde(borrow)]
             object: &'a RawValue,
         }
         let unreadable = |error| ApiError::unreadable(&error);
-        let event: WatchEvent = serde_json::from_slice(line).map_err(unreadable)?;
+        let event: Line = serde_json::from_slice(line).map_err(unreadable)?;
         let object = event.object.get().as_bytes();
         if event.kind == "ERROR" {
             return Err(ApiError::from_status(500, object));

@@ -45,28 +45,28 @@ impl<'a> Follower<'a> {
                 &session.api,
                 query(&session.collection(kind, scope).await?, selector),
             );
-            let mut feed = Feed {
+            let mut followed = FollowedKind {
                 session,
                 kind: kind.clone(),
                 watcher,
                 known: BTreeSet::new(),
                 listed: Vec::new(),
             };
-            let updates = feed.next().await?;
-            Ok((feed, updates))
+            let updates = followed.next().await?;
+            Ok((followed, updates))
         }));
         let mut workloads = Vec::new();
-        for (feed, updates) in session.tolerate(kinds, scope, lists.await)? {
+        for (followed, updates) in session.tolerate(kinds, scope, lists.await)? {
             workloads.extend(updates.into_iter().filter_map(|update| match update {
                 Update::Changed(workload) => Some(*workload),
                 Update::Deleted(_) => None,
             }));
-            let batches = stream::unfold(feed, |mut feed| async {
-                let updates = feed.next().await;
+            let batches = stream::unfold(followed, |mut followed| async {
+                let updates = followed.next().await;
                 let updates = updates
-                    .map_err(|error| feed.report(&error))
+                    .map_err(|error| followed.report(&error))
                     .unwrap_or_default();
-                Some((stream::iter(updates), feed))
+                Some((stream::iter(updates), followed))
             });
             self.updates.push(batches.flatten().boxed_local());
         }
@@ -79,7 +79,7 @@ impl<'a> Follower<'a> {
     }
 }
 
-struct Feed<'a> {
+struct FollowedKind<'a> {
     session: &'a Session,
     kind: Kind,
     watcher: Watcher,
@@ -88,7 +88,7 @@ struct Feed<'a> {
     listed: Vec<Workload>,
 }
 
-impl Feed<'_> {
+impl FollowedKind<'_> {
     /// One event, or a whole list with the deletions that it reveals.
     async fn next(&mut self) -> Result<Vec<Update>, ApiError> {
         loop {

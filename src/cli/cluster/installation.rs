@@ -33,13 +33,13 @@ pub struct Installation {
 
 #[derive(Deserialize)]
 struct Published {
-    metadata: Metadata,
+    metadata: ConfigMapMeta,
     #[serde(default)]
     data: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]
-struct Metadata {
+struct ConfigMapMeta {
     namespace: String,
 }
 
@@ -176,7 +176,7 @@ impl Installation {
 
 async fn published(api: &Api, home: Option<&str>) -> Result<Vec<Published>, ApiError> {
     #[derive(Deserialize)]
-    struct List {
+    struct ConfigMapList {
         items: Vec<Published>,
     }
     if let Some(home) = home {
@@ -193,7 +193,7 @@ async fn published(api: &Api, home: Option<&str>) -> Result<Vec<Published>, ApiE
         "/api/v1/configmaps?resourceVersion=0&labelSelector={}&fieldSelector=metadata.name%3D{SETTINGS_CONFIGMAP}",
         escape(SETTINGS_LABEL)
     );
-    Ok(api.get::<List>(&path).await?.items)
+    Ok(api.get::<ConfigMapList>(&path).await?.items)
 }
 
 async fn selected_namespaces(api: &Api, settings: &Settings) -> Option<BTreeSet<Name>> {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Session;
 use crate::accessor::json::text;
 use crate::fingerprint::{SourceId, SourceKind};
-use crate::index::{Feed, Resource, Sighting, Sources};
+use crate::index::{Resource, Sources, Watch, WatchEvent};
 
 /// The controller leaves these out by field selector.
 const HELM_RELEASE: &str = "helm.sh/release.v1";
@@ -82,13 +82,13 @@ impl Inventory {
             unwatched: (!is_kind_watched).then_some(Unwatched::Kind),
             ..Facts::default()
         };
-        let mut sighting = Sighting::Hidden { version: 0 };
+        let mut event = WatchEvent::Hidden { version: 0 };
         match reading {
             Reading::Forbidden => {}
             Reading::Missing => {
                 facts.exists = Some(false);
                 if is_kind_watched && settings.resource_label_selector.is_none() {
-                    sighting = Sighting::Deleted { version: 0 };
+                    event = WatchEvent::Deleted { version: 0 };
                 }
             }
             Reading::Object(object) => {
@@ -115,17 +115,17 @@ impl Inventory {
                         .source(id.kind, object.to_string().as_bytes());
                     let (_, source) =
                         decoded.map_err(|error| anyhow::anyhow!("cannot read {id}: {error}"))?;
-                    sighting = Sighting::Present(source);
+                    event = WatchEvent::Present(source);
                 }
             }
         }
         // Each source that is asked about has been read, so absence from the index means absence.
-        let feed = Feed {
+        let watch = Watch {
             resource: Resource::Source(id.kind),
             namespace: None,
         };
-        self.sources.feeds.list_ended(&feed, true);
-        self.sources.apply(id, sighting, 0, Some(1));
+        self.sources.feeds.list_ended(&watch, true);
+        self.sources.apply(id, event, 0, Some(1));
         self.facts.insert(id.clone(), facts);
         Ok(())
     }

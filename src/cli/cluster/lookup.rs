@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{CONCURRENCY, Inventory, Reading, Session, place};
 use crate::accessor::{Kind, Origin, collection};
 use crate::api::{Api, ApiError, escape};
-use crate::cli::args::Selection;
+use crate::cli::args::SelectionArgs;
 use crate::cli::names::{AnyKind, Target};
 use crate::fingerprint::{SourceId, SourceKind, Workload, WorkloadId, object_name};
 use crate::index::Resource;
@@ -221,7 +221,7 @@ impl Session {
     pub async fn find(
         &self,
         targets: &[Target],
-        selection: &Selection,
+        selection: &SelectionArgs,
     ) -> anyhow::Result<Vec<Found>> {
         let (scope, selector) = (
             self.scope(selection.all_namespaces),

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::accessor::json::text;
 use crate::cli::cluster::Session;
 use crate::cli::finding::{Finding, shell_word};
-use crate::cli::state::Object;
+use crate::cli::state::ObjectRef;
 use crate::fingerprint::policy::{self, annotation_names};
 use crate::fingerprint::{
     CONTENT_ANNOTATION, MARKER_ANNOTATION, RECORD_ANNOTATION, REQUEST_ANNOTATION, SourceKind,
@@ -72,7 +72,7 @@ fn for_sources(settings: &Settings) -> Vec<&str> {
 /// An object, and how to spell commands that edit it.
 pub struct Annotated<'a> {
     pub session: &'a Session,
-    pub object: Object,
+    pub object: ObjectRef,
 }
 
 impl Annotated<'_> {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use crate::cli::cluster::{Inventory, Session};
-use crate::cli::state::{Object, Standing};
+use crate::cli::state::{ObjectRef, Standing};
 use crate::decide::{Skip, Use, usage};
 use crate::fingerprint::policy::{self, Rule, annotation_names};
 use crate::fingerprint::{Name, SourceId, SourceKind, Workload};
@@ -15,7 +15,7 @@ use crate::settings::Settings;
 #[derive(Serialize)]
 pub struct Link {
     #[serde(flatten)]
-    pub object: Object,
+    pub object: ObjectRef,
     /// A change to the source restarts the workload.
     pub counts: bool,
     /// Stable, for scripts.
@@ -44,7 +44,7 @@ impl Link {
         inventory: &Inventory,
         workload: &Workload,
         id: &SourceId,
-        object: Object,
+        object: ObjectRef,
     ) -> Self {
         let facts = inventory.facts(id);
         let skipped = |rule, why: String| Self {

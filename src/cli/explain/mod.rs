@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::args::ExplainArgs;
 use super::cluster::{CONCURRENCY, Found, Inventory, Session, place};
 use super::finding::Finding;
-use super::state::{Object, Standing, is_managed, record_of};
+use super::state::{ObjectRef, Standing, is_managed, record_of};
 use super::{names, output};
 use crate::decide::{Skip, candidates, usage};
 use crate::fingerprint::{Pattern, SourceId, SourceKind, Workload};
@@ -30,7 +30,7 @@ enum Explanation {
 #[serde(rename_all = "camelCase")]
 struct OfWorkload {
     #[serde(flatten)]
-    object: Object,
+    object: ObjectRef,
     opted_in: bool,
     status: Option<Standing>,
     /// When and how it restarts, as `name: value`.
@@ -42,7 +42,7 @@ struct OfWorkload {
 #[derive(Serialize)]
 struct OfSource {
     #[serde(flatten)]
-    object: Object,
+    object: ObjectRef,
     exists: Option<bool>,
     keys: Vec<String>,
     workloads: Vec<Link>,

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::link::{KeyVerdict, Link};
 use super::{Explanation, OfSource, OfWorkload};
 use crate::cli::output::{FAINT, GOOD, Line, PENDING, Page, STRONG, Tree};
-use crate::cli::state::{Object, State, age};
+use crate::cli::state::{ObjectRef, State, age};
 
 /// Past this many keys, a line gives the number of the rest.
 const MAX_KEYS_SHOWN: usize = 24;
@@ -22,7 +22,7 @@ pub(super) fn explanation(page: &mut Page, explanation: &Explanation) {
     }
 }
 
-fn heading(object: &Object) -> Line {
+fn heading(object: &ObjectRef) -> Line {
     Line::styled(STRONG, &object.short()).plain(&format!(" in {}", object.namespace))
 }
 

@@ -21,10 +21,10 @@ const BUILT_IN: [(&str, &[&str]); 3] = [
 ];
 
 /// The path of the faulty key, and what is wrong with it.
-type Problem = (Vec<String>, String);
+type FieldError = (Vec<String>, String);
 
 /// Appends the objects of one document, with their base64 in canonical form.
-pub(super) fn collect(mut document: Value, objects: &mut Vec<Value>) -> Result<(), Problem> {
+pub(super) fn collect(mut document: Value, objects: &mut Vec<Value>) -> Result<(), FieldError> {
     if document.is_null() || document.as_object().is_some_and(Map::is_empty) {
         return Ok(());
     }
@@ -119,7 +119,7 @@ pub(super) fn collect(mut document: Value, objects: &mut Vec<Value>) -> Result<(
 }
 
 /// Read as it stands, `Configmap` would be some other kind, which restarts nothing.
-fn expect_kind(api_version: &str, kind: &str) -> Result<(), Problem> {
+fn expect_kind(api_version: &str, kind: &str) -> Result<(), FieldError> {
     let group = BUILT_IN.iter().find(|(version, _)| *version == api_version);
     let meant = group.and_then(|(_, kinds)| nearest(kind, kinds.iter().copied()));
     let why = match meant {
@@ -135,7 +135,7 @@ fn expect_kind(api_version: &str, kind: &str) -> Result<(), Problem> {
 fn string_map<'a>(
     object: &'a mut Value,
     path: &[&str],
-) -> Result<Option<&'a mut Map<String, Value>>, Problem> {
+) -> Result<Option<&'a mut Map<String, Value>>, FieldError> {
     match path
         .iter()
         .try_fold(object, |value, step| value.get_mut(step))
@@ -152,7 +152,7 @@ fn string_map<'a>(
 }
 
 /// A null passes: kubectl takes it as the removal of that key.
-fn expect_string(path: &[&str], value: &Value) -> Result<(), Problem> {
+fn expect_string(path: &[&str], value: &Value) -> Result<(), FieldError> {
     let found = match value {
         Value::String(_) | Value::Null => return Ok(()),
         Value::Bool(_) => "a boolean",
@@ -166,7 +166,7 @@ fn expect_string(path: &[&str], value: &Value) -> Result<(), Problem> {
     ))
 }
 
-fn problem(path: &[&str], problem: &str) -> Problem {
+fn problem(path: &[&str], problem: &str) -> FieldError {
     (
         path.iter().map(|step| (*step).to_owned()).collect(),
         problem.to_owned(),

@@ -21,12 +21,12 @@ pub struct Scene {
     pub after: Inventory,
     /// The sources whose content changes, each with its position in the input.
     pub changed: BTreeMap<SourceId, (usize, SourceEdit)>,
-    pub subjects: BTreeMap<WorkloadId, Subject>,
+    pub subjects: BTreeMap<WorkloadId, PlannedWorkload>,
     pub warnings: Vec<Finding>,
 }
 
 /// A workload that is in the input, or may use a source that changes.
-pub struct Subject {
+pub struct PlannedWorkload {
     /// `None` if the apply creates it.
     pub before: Option<Workload>,
     pub after: Workload,
@@ -35,7 +35,7 @@ pub struct Subject {
 }
 
 /// Each object's position and manifest. Of two for one object, the later is what stays.
-type Input<'a, Id> = BTreeMap<Id, (usize, &'a Value)>;
+type NamedManifest<'a, Id> = BTreeMap<Id, (usize, &'a Value)>;
 
 pub async fn gather(
     session: &Session,
@@ -55,7 +55,7 @@ pub async fn gather(
     let lists = stream::iter(&namespaces).map(|namespace| session.neighbours(namespace));
     let lists: Vec<Vec<Workload>> = lists.buffered(CONCURRENCY).try_collect().await?;
     for workload in lists.into_iter().flatten() {
-        let subject = || Subject {
+        let subject = || PlannedWorkload {
             before: Some(workload.clone()),
             after: workload.clone(),
             position: None,
@@ -98,7 +98,7 @@ pub async fn gather(
     Ok(scene)
 }
 
-impl Subject {
+impl PlannedWorkload {
     pub fn changes_template(&self) -> bool {
         self.before
             .as_ref()
@@ -109,8 +109,8 @@ impl Subject {
 fn sort_input<'a>(
     session: &Session,
     manifests: &'a [Value],
-) -> (Input<'a, SourceId>, Input<'a, WorkloadId>) {
-    let (mut sources, mut workloads) = (Input::new(), Input::new());
+) -> (NamedManifest<'a, SourceId>, NamedManifest<'a, WorkloadId>) {
+    let (mut sources, mut workloads) = (NamedManifest::new(), NamedManifest::new());
     for (position, manifest) in manifests.iter().enumerate() {
         let (api_version, kind) = (text(&manifest["apiVersion"]), text(&manifest["kind"]));
         let name = text(&manifest["metadata"]["name"]);
@@ -143,7 +143,7 @@ fn sort_input<'a>(
 async fn add_sources(
     session: &Session,
     scene: &mut Scene,
-    input: Input<'_, SourceId>,
+    input: NamedManifest<'_, SourceId>,
     replace: bool,
 ) -> anyhow::Result<()> {
     let read =
@@ -187,7 +187,7 @@ async fn add_sources(
 async fn add_workloads(
     session: &Session,
     scene: &mut Scene,
-    input: Input<'_, WorkloadId>,
+    input: NamedManifest<'_, WorkloadId>,
 ) -> anyhow::Result<()> {
     let read =
         |(id, entry)| async move { anyhow::Ok((session.read_workload(&id).await?, id, entry)) };
@@ -216,7 +216,7 @@ async fn add_workloads(
         }
         scene.subjects.insert(
             id,
-            Subject {
+            PlannedWorkload {
                 before,
                 after,
                 position: Some(position),

@@ -41,12 +41,12 @@ pub struct KeyEdit {
 }
 
 #[derive(Clone, Copy)]
-enum Stored<'a> {
+enum KeyData<'a> {
     Text(&'a str),
     Encoded(&'a str),
 }
 
-impl Stored<'_> {
+impl KeyData<'_> {
     /// A key that moves between `data` and `binaryData` gives the pods the same bytes.
     fn bytes(self) -> Vec<u8> {
         match self {
@@ -56,15 +56,15 @@ impl Stored<'_> {
     }
 }
 
-fn entries(kind: SourceKind, object: &Value) -> BTreeMap<&str, Stored<'_>> {
+fn entries(kind: SourceKind, object: &Value) -> BTreeMap<&str, KeyData<'_>> {
     let mut entries = BTreeMap::new();
     for field in ["data", "binaryData"] {
         let is_text = kind == SourceKind::ConfigMap && field == "data";
         for (key, value) in object[field].as_object().into_iter().flatten() {
             let value = if is_text {
-                Stored::Text(text(value))
+                KeyData::Text(text(value))
             } else {
-                Stored::Encoded(text(value))
+                KeyData::Encoded(text(value))
             };
             entries.insert(key.as_str(), value);
         }
@@ -100,10 +100,10 @@ pub fn edits(
             _ => Edit::Kept,
         };
         let diff = match (
-            old.unwrap_or(Stored::Text("")),
-            new.unwrap_or(Stored::Text("")),
+            old.unwrap_or(KeyData::Text("")),
+            new.unwrap_or(KeyData::Text("")),
         ) {
-            (Stored::Text(old), Stored::Text(new)) if change != Edit::Unknown => diff(old, new),
+            (KeyData::Text(old), KeyData::Text(new)) if change != Edit::Unknown => diff(old, new),
             _ => Vec::new(),
         };
         Some(KeyEdit {

@@ -3,7 +3,7 @@
 
 use super::keys::Edit;
 use super::{Plan, SourceEdit};
-use crate::cli::state::Object;
+use crate::cli::state::ObjectRef;
 use crate::text::printable;
 
 pub(super) fn render(plan: &Plan) -> String {
@@ -16,7 +16,7 @@ pub(super) fn render(plan: &Plan) -> String {
         lines.extend(
             [
                 "",
-                "| Action | Workload | Why | Waits for |",
+                "| Consequence | Workload | Why | Waits for |",
                 "|---|---|---|---|",
             ]
             .map(String::from),
@@ -88,7 +88,7 @@ fn render_source(source: &SourceEdit) -> Vec<String> {
     lines
 }
 
-fn name(object: &Object) -> String {
+fn name(object: &ObjectRef) -> String {
     format!("{} in {}", code(&object.short()), code(&object.namespace))
 }
 

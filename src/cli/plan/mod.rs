@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::args::{PlanArgs, PlanFormat};
 use super::cluster::{Connection, Session};
 use super::finding::Finding;
-use super::state::Object;
+use super::state::ObjectRef;
 use super::{manifest, output};
 use crate::decide::ChangeKind;
 use keys::KeyEdit;
@@ -32,12 +32,12 @@ struct Plan {
 #[derive(Serialize)]
 struct Item {
     #[serde(flatten)]
-    object: Object,
-    action: Action,
+    object: ObjectRef,
+    action: Consequence,
     strategy: &'static str,
     /// False if it depends on content that cannot be read.
     certain: bool,
-    causes: Vec<Cause>,
+    causes: Vec<PlannedCause>,
     /// The causes, for people.
     why: String,
     holds: Vec<Hold>,
@@ -45,7 +45,7 @@ struct Item {
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Action {
+enum Consequence {
     Restart,
     Recreate,
     Trigger,
@@ -54,9 +54,9 @@ enum Action {
 }
 
 #[derive(Serialize)]
-struct Cause {
+struct PlannedCause {
     #[serde(flatten)]
-    source: Object,
+    source: ObjectRef,
     change: ChangeKind,
     keys: Vec<String>,
 }
@@ -70,7 +70,7 @@ struct Hold {
 #[derive(Serialize)]
 struct SourceEdit {
     #[serde(flatten)]
-    object: Object,
+    object: ObjectRef,
     /// `created`, `changed`, or `unknown` if the live one cannot be read.
     change: &'static str,
     keys: Vec<KeyEdit>,
@@ -79,17 +79,17 @@ struct SourceEdit {
 #[derive(Serialize)]
 struct Untouched {
     #[serde(flatten)]
-    object: Object,
+    object: ObjectRef,
     why: String,
 }
 
 impl Item {
     fn verb(&self) -> String {
         let verb = match self.action {
-            Action::Restart => "restart",
-            Action::Recreate => "recreate",
-            Action::Trigger => "trigger",
-            Action::Apply => "apply",
+            Consequence::Restart => "restart",
+            Consequence::Recreate => "recreate",
+            Consequence::Trigger => "trigger",
+            Consequence::Apply => "apply",
         };
         format!("{verb}{}", if self.certain { "" } else { "?" })
     }

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::gather::{Scene, Subject};
-use super::{Action, Cause, Hold, Item, Plan, Untouched};
+use super::gather::{PlannedWorkload, Scene};
+use super::{Consequence, Hold, Item, Plan, PlannedCause, Untouched};
 use crate::accessor::Restart;
 use crate::cli::cluster::Session;
 use crate::cli::finding::Finding;
@@ -17,7 +17,7 @@ use crate::pace::{Reason, rules};
 use crate::settings::{Strategy, format_duration};
 
 /// What one source's change does to one workload.
-enum Effect {
+enum Impact {
     Certain(Change),
     /// It depends on content that we cannot see, for this reason.
     Possible(Change, &'static str),
@@ -42,18 +42,24 @@ pub(super) fn predict(session: &Session, mut scene: Scene, now: Timestamp) -> Pl
     plan
 }
 
-fn judge(session: &Session, scene: &Scene, subject: &Subject, now: Timestamp, plan: &mut Plan) {
+fn judge(
+    session: &Session,
+    scene: &Scene,
+    subject: &PlannedWorkload,
+    now: Timestamp,
+    plan: &mut Plan,
+) {
     let workload = &subject.after;
     let (mut changes, mut doubts, mut reasons) = (Vec::new(), Vec::new(), Vec::new());
     for id in &subject.sources {
         match effect(session, scene, subject, id) {
-            Effect::Certain(change) => changes.push(change),
-            Effect::Possible(change, why) => {
+            Impact::Certain(change) => changes.push(change),
+            Impact::Possible(change, why) => {
                 changes.push(change);
                 doubts.push(why);
             }
-            Effect::None(why) => reasons.push(format!("{id}: {why}")),
-            Effect::Unrelated => {}
+            Impact::None(why) => reasons.push(format!("{id}: {why}")),
+            Impact::Unrelated => {}
         }
     }
     let mut untouched = |why: String| {
@@ -102,22 +108,24 @@ fn judge(session: &Session, scene: &Scene, subject: &Subject, now: Timestamp, pl
         subject.changes_template() && restart == Restart::Patch && workload.status.replaces_a_pod();
     let action = match restart {
         _ if rolls_anyway || (rolls_in_part && (changes.is_empty() || is_notified)) => {
-            Action::Apply
+            Consequence::Apply
         }
         _ if changes.is_empty() && reasons.is_empty() => return,
         _ if changes.is_empty() => return untouched(reasons.join("; ")),
         _ if is_notified => {
             return untouched("its strategy is notify, so it is only reported as stale".into());
         }
-        Restart::Patch => Action::Restart,
-        Restart::Recreate => Action::Recreate,
-        Restart::Trigger => Action::Trigger,
+        Restart::Patch => Consequence::Restart,
+        Restart::Recreate => Consequence::Recreate,
+        Restart::Trigger => Consequence::Trigger,
     };
-    let certain = action == Action::Apply || doubts.len() < changes.len();
+    let certain = action == Consequence::Apply || doubts.len() < changes.len();
     let causes = describe(&changes, &workload.id.namespace);
     let why = match (action, doubts.first()) {
-        (Action::Apply, _) if changes.is_empty() => "its pod template changes".into(),
-        (Action::Apply, _) => format!("its pod template changes, which also delivers: {causes}"),
+        (Consequence::Apply, _) if changes.is_empty() => "its pod template changes".into(),
+        (Consequence::Apply, _) => {
+            format!("its pod template changes, which also delivers: {causes}")
+        }
         (_, Some(doubt)) if !certain => format!("if {causes}; {doubt}"),
         _ => causes,
     };
@@ -127,7 +135,7 @@ fn judge(session: &Session, scene: &Scene, subject: &Subject, now: Timestamp, pl
         strategy: workload.policy.strategy.as_str(),
         certain,
         why,
-        holds: if action == Action::Apply {
+        holds: if action == Consequence::Apply {
             Vec::new()
         } else {
             holds(scene, workload, &changes, now)
@@ -136,29 +144,29 @@ fn judge(session: &Session, scene: &Scene, subject: &Subject, now: Timestamp, pl
     });
 }
 
-fn cause(change: &Change) -> Cause {
-    Cause {
+fn cause(change: &Change) -> PlannedCause {
+    PlannedCause {
         source: (&change.source).into(),
         change: change.kind,
         keys: change.keys.iter().map(ToString::to_string).collect(),
     }
 }
 
-fn effect(session: &Session, scene: &Scene, subject: &Subject, id: &SourceId) -> Effect {
+fn effect(session: &Session, scene: &Scene, subject: &PlannedWorkload, id: &SourceId) -> Impact {
     let (before, after) = (
         scene.before.sources.lookup(id),
         scene.after.sources.lookup(id),
     );
     let used = match usage(&subject.after, id, after) {
         Ok(used) => used,
-        Err(Skip::NotReferenced | Skip::OtherNamespace) => return Effect::Unrelated,
-        Err(skip) => return Effect::None(skip.to_string()),
+        Err(Skip::NotReferenced | Skip::OtherNamespace) => return Impact::Unrelated,
+        Err(skip) => return Impact::None(skip.to_string()),
     };
     if let Some(finding) = session.out_of_scope(&subject.after.id) {
-        return Effect::None(finding.message);
+        return Impact::None(finding.message);
     }
     if let Some(unwatched) = scene.after.facts(id).unwatched {
-        return Effect::None(unwatched.why().into());
+        return Impact::None(unwatched.why().into());
     }
     // A source that changes before the workload's manifest is applied meets the old annotations.
     let comes_first = scene
@@ -171,7 +179,7 @@ fn effect(session: &Session, scene: &Scene, subject: &Subject, id: &SourceId) ->
         .filter(|_| comes_first)
         .unwrap_or(&subject.after);
     let Ok(used_then) = usage(then, id, after) else {
-        return Effect::None("it begins to count only after the change".into());
+        return Impact::None("it begins to count only after the change".into());
     };
     // If the same edit makes the source count, the controller compares what counts afterwards.
     let used_before = usage(then, id, before).unwrap_or(Use {
@@ -189,8 +197,8 @@ fn effect(session: &Session, scene: &Scene, subject: &Subject, id: &SourceId) ->
             .collect::<Vec<_>>()
     };
     let possible = |why| match visible() {
-        keys if keys.is_empty() => Effect::None("it uses none of the manifest's keys".into()),
-        keys => Effect::Possible(Change::new(&used, ChangeKind::Changed, keys), why),
+        keys if keys.is_empty() => Impact::None("it uses none of the manifest's keys".into()),
+        keys => Impact::Possible(Change::new(&used, ChangeKind::Changed, keys), why),
     };
     let recorded =
         || record_of(then).and_then(|record| record.baseline(&then.id.namespace).get(id).cloned());
@@ -198,7 +206,7 @@ fn effect(session: &Session, scene: &Scene, subject: &Subject, id: &SourceId) ->
         (Lookup::Present(_), _) => Seen::of(&used_before),
         (_, None) => return possible("you may not read the live one"),
         (_, Some(true)) => {
-            return Effect::None("the controller only now begins to watch it".into());
+            return Impact::None("the controller only now begins to watch it".into());
         }
         (_, Some(false)) if recorded().is_some_and(|seen| seen != Seen::Absent) => {
             return possible("the pods started on an earlier one that was deleted");
@@ -209,11 +217,11 @@ fn effect(session: &Session, scene: &Scene, subject: &Subject, id: &SourceId) ->
         .as_ref()
         .and_then(|seen| compare(seen, &used, triggers))
     {
-        Some(change) => Effect::Certain(change),
-        None if seen == Some(Seen::Absent) && !used.optional => Effect::None(
+        Some(change) => Impact::Certain(change),
+        None if seen == Some(Seen::Absent) && !used.optional => Impact::None(
             "a new source restarts only with an optional reference, or --reload-on-create".into(),
         ),
-        None => Effect::None("no key that counts for it changes".into()),
+        None => Impact::None("no key that counts for it changes".into()),
     }
 }
 
@@ -259,7 +267,7 @@ fn holds(scene: &Scene, workload: &Workload, changes: &[Change], now: Timestamp)
 }
 
 /// What new pods would lack after the apply, and did not before.
-fn newly_missing(scene: &Scene, subject: &Subject) -> Vec<Finding> {
+fn newly_missing(scene: &Scene, subject: &PlannedWorkload) -> Vec<Finding> {
     let known = subject
         .before
         .as_ref()
@@ -287,7 +295,7 @@ fn shared_pacing(session: &Session, items: &[Item]) -> Vec<Finding> {
     let settings = session.settings();
     let ours = items
         .iter()
-        .filter(|item| item.action != Action::Apply)
+        .filter(|item| item.action != Consequence::Apply)
         .count();
     let mut findings = Vec::new();
     if settings.halt_on_failure && ours > 1 {

@@ -1,7 +1,7 @@
 //! A plan for a terminal.
 
 use super::keys::Edit;
-use super::{Action, Plan, SourceEdit};
+use super::{Consequence, Plan, SourceEdit};
 use crate::cli::output::{
     self, ACCENT, BAD, FAINT, GOOD, Line, PENDING, PLAIN, Page, STRONG, Table,
 };
@@ -15,7 +15,7 @@ pub(super) fn render(plan: &Plan, home: &str) -> Page {
 
     let mut rows = Vec::new();
     for item in &plan.items {
-        let style = if item.action == Action::Apply {
+        let style = if item.action == Consequence::Apply {
             ACCENT
         } else {
             PENDING

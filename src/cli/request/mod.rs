@@ -21,9 +21,9 @@ use super::state::Standing;
 use crate::accessor::Kind;
 use crate::fingerprint::{Name, Workload, WorkloadId};
 use crate::settings::format_duration;
-use progress::Progress;
+use progress::ProgressView;
 pub use ticket::Purpose;
-use ticket::{Ticket, Verdict};
+use ticket::{Answer, Ticket};
 
 /// How often the display is refreshed, and a request that did not get through is sent again.
 const TICK: Duration = Duration::from_millis(250);
@@ -35,7 +35,7 @@ pub async fn run(
     timeout: Duration,
     args: &RequestArgs,
 ) -> anyhow::Result<()> {
-    let mut progress = Progress::new(purpose, args.output.is_none(), &session.namespace);
+    let mut progress = ProgressView::new(purpose, args.output.is_none(), &session.namespace);
     let workloads = subjects::find(session, &args.names, &args.selection).await?;
     let ticket = |workload: Workload| (workload.id.clone(), Ticket::new(purpose, workload));
     let mut tickets: BTreeMap<WorkloadId, Ticket> = workloads.into_iter().map(ticket).collect();
@@ -52,7 +52,7 @@ pub async fn run(
         .await;
     ending?;
 
-    let verdicts: Vec<(Verdict, Standing)> = tickets
+    let verdicts: Vec<(Answer, Standing)> = tickets
         .values()
         .map(|ticket| ticket.verdict(session))
         .collect();
@@ -74,10 +74,10 @@ pub async fn run(
             standing.summary(Default::default())
         )
     };
-    if let Some(failed) = with(Verdict::Failed).next() {
+    if let Some(failed) = with(Answer::Failed).next() {
         anyhow::bail!(describe(failed).replacen(" is failed", " failed", 1));
     }
-    if let Some(first) = with(Verdict::Pending).next() {
+    if let Some(first) = with(Answer::Pending).next() {
         let unanswered = Standing {
             detail: ticket::NO_ANSWER.into(),
             ..first.clone()
@@ -87,7 +87,7 @@ pub async fn run(
         } else {
             first
         };
-        let others = with(Verdict::Pending).count() - 1;
+        let others = with(Answer::Pending).count() - 1;
         let others = if others == 0 {
             String::new()
         } else {
@@ -114,7 +114,7 @@ async fn interruption() -> std::io::Result<()> {
 async fn follow(
     session: &Session,
     tickets: &mut BTreeMap<WorkloadId, Ticket>,
-    progress: &mut Progress,
+    progress: &mut ProgressView,
 ) -> anyhow::Result<()> {
     let mut follower = Follower::new(session);
     let mut places: BTreeMap<Name, Vec<Kind>> = BTreeMap::new();
@@ -171,8 +171,8 @@ async fn follow(
                 .filter(|(verdict, _)| *verdict == wanted)
                 .count()
         };
-        let gives_up = progress.purpose == Purpose::Wait && count(Verdict::Failed) > 0;
-        pending = if gives_up { 0 } else { count(Verdict::Pending) };
+        let gives_up = progress.purpose == Purpose::Wait && count(Answer::Failed) > 0;
+        pending = if gives_up { 0 } else { count(Answer::Pending) };
     }
     Ok(())
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::io;
 use std::time::Instant;
 
-use super::ticket::{Purpose, UNANSWERED, Verdict};
+use super::ticket::{Answer, Purpose, UNANSWERED};
 use crate::cli::output::{self, BAD, FAINT, GOOD, Line, PENDING, Page};
-use crate::cli::state::{Object, Standing};
+use crate::cli::state::{ObjectRef, Standing};
 
 const SPINNER: [&str; 4] = ["◐", "◓", "◑", "◒"];
 
-pub struct Progress {
+pub struct ProgressView {
     pub purpose: Purpose,
     mode: Mode,
     home: String,
@@ -20,12 +20,12 @@ pub struct Progress {
 enum Mode {
     Silent,
     /// The line last printed for each workload.
-    Lines(BTreeMap<Object, Line>),
+    Lines(BTreeMap<ObjectRef, Line>),
     /// How many rows the block takes up.
     Live(usize),
 }
 
-impl Progress {
+impl ProgressView {
     pub fn new(purpose: Purpose, is_shown: bool, home: &str) -> Self {
         let can_redraw = output::terminal().is_some()
             && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
@@ -43,10 +43,10 @@ impl Progress {
     }
 
     /// In a pipe, prints a line if this is news.
-    pub fn change(&mut self, (verdict, standing): &(Verdict, Standing)) -> io::Result<()> {
+    pub fn change(&mut self, (verdict, standing): &(Answer, Standing)) -> io::Result<()> {
         // Neither is worth a line yet: each request has a moment of the first, and a Deployment's
         // annotation a moment of the second.
-        let is_fleeting = *verdict == Verdict::Pending
+        let is_fleeting = *verdict == Answer::Pending
             && (standing.reason == UNANSWERED && standing.detail.is_empty()
                 || standing.reason == "not-ready" && self.began.elapsed().as_secs() < 1);
         let line = self.line(*verdict, standing);
@@ -66,15 +66,15 @@ impl Progress {
         Ok(())
     }
 
-    pub fn refresh(&mut self, verdicts: &[(Verdict, Standing)]) -> io::Result<()> {
+    pub fn refresh(&mut self, verdicts: &[(Answer, Standing)]) -> io::Result<()> {
         self.show(verdicts, false)
     }
 
-    pub fn finish(&mut self, verdicts: &[(Verdict, Standing)]) -> io::Result<()> {
+    pub fn finish(&mut self, verdicts: &[(Answer, Standing)]) -> io::Result<()> {
         self.show(verdicts, true)
     }
 
-    fn show(&mut self, verdicts: &[(Verdict, Standing)], is_last: bool) -> io::Result<()> {
+    fn show(&mut self, verdicts: &[(Answer, Standing)], is_last: bool) -> io::Result<()> {
         let Mode::Live(drawn) = self.mode else {
             return verdicts.iter().try_for_each(|verdict| self.change(verdict));
         };
@@ -88,13 +88,13 @@ impl Progress {
         let mut page = Page::new(Some(columns));
         let mut ordered: Vec<_> = verdicts.iter().collect();
         if verdicts.len() + 2 > rows {
-            ordered.sort_by_key(|(verdict, _)| *verdict == Verdict::Done);
+            ordered.sort_by_key(|(verdict, _)| *verdict == Answer::Done);
         }
         for (verdict, standing) in ordered {
             let (style, mark) = match verdict {
-                Verdict::Done => (GOOD, "✓"),
-                Verdict::Failed => (BAD, "✗"),
-                Verdict::Pending => (PENDING, frame.filter(|_| !is_last).unwrap_or("…")),
+                Answer::Done => (GOOD, "✓"),
+                Answer::Failed => (BAD, "✗"),
+                Answer::Pending => (PENDING, frame.filter(|_| !is_last).unwrap_or("…")),
             };
             page.wrapped(
                 &format!("{style}{mark}{style:#} "),
@@ -110,7 +110,7 @@ impl Progress {
         };
         let done = verdicts
             .iter()
-            .filter(|(verdict, _)| *verdict == Verdict::Done)
+            .filter(|(verdict, _)| *verdict == Answer::Done)
             .count();
         let footer = format!(
             "{FAINT}{done} of {} ready after {}s{FAINT:#}",
@@ -140,13 +140,13 @@ impl Progress {
         .map(drop)
     }
 
-    fn line(&self, verdict: Verdict, standing: &Standing) -> Line {
+    fn line(&self, verdict: Answer, standing: &Standing) -> Line {
         let name = Line::from(format!("{} ", standing.object.seen_from(&self.home)));
         match (self.purpose, verdict, standing.reason) {
-            (Purpose::Release, Verdict::Done, "released") => name
+            (Purpose::Release, Answer::Done, "released") => name
                 .then(GOOD, "released")
                 .plain(&format!(": {}", standing.detail)),
-            (Purpose::Release, Verdict::Done, _) => name.plain("has no restart waiting"),
+            (Purpose::Release, Answer::Done, _) => name.plain("has no restart waiting"),
             _ => standing.summary(name),
         }
     }

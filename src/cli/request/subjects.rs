@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::bail;
 
-use crate::cli::args::Selection;
+use crate::cli::args::SelectionArgs;
 use crate::cli::cluster::{Found, Inventory, Session, place};
 use crate::cli::names;
 use crate::cli::state::{is_managed, record_of};
@@ -14,7 +14,7 @@ use crate::fingerprint::{Name, SourceId, Workload};
 pub async fn find(
     session: &Session,
     words: &[String],
-    selection: &Selection,
+    selection: &SelectionArgs,
 ) -> anyhow::Result<Vec<Workload>> {
     if session.settings().webhook_url.is_some() {
         bail!("the controller is in webhook-only mode, and restarts nothing");

@@ -30,7 +30,7 @@ pub enum Purpose {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Verdict {
+pub enum Answer {
     Pending,
     Done,
     Failed,
@@ -178,12 +178,12 @@ impl Ticket {
         }
     }
 
-    pub fn verdict(&self, session: &Session) -> (Verdict, Standing) {
+    pub fn verdict(&self, session: &Session) -> (Answer, Standing) {
         let standing = Standing::of(session, &self.workload);
         let (verdict, amendment) =
             if self.is_gone && self.workload.id.kind.restart == Restart::Recreate {
                 (
-                    Verdict::Pending,
+                    Answer::Pending,
                     Some((
                         State::Waiting,
                         "deleted",
@@ -192,12 +192,12 @@ impl Ticket {
                 )
             } else if self.is_gone {
                 (
-                    Verdict::Failed,
+                    Answer::Failed,
                     Some((State::Failed, "deleted", "it no longer exists".into())),
                 )
             } else if !is_managed(session, &self.workload) {
                 (
-                    Verdict::Failed,
+                    Answer::Failed,
                     Some((
                         State::Failed,
                         "opted-out",
@@ -206,7 +206,7 @@ impl Ticket {
                 )
             } else if self.stage != Stage::Answered {
                 (
-                    Verdict::Pending,
+                    Answer::Pending,
                     Some((State::Waiting, UNANSWERED, self.silence())),
                 )
             } else if self.purpose == Purpose::Release {
@@ -242,17 +242,17 @@ impl Ticket {
         }
     }
 
-    fn after_release(&self, standing: &Standing) -> (Verdict, Amendment) {
+    fn after_release(&self, standing: &Standing) -> (Answer, Amendment) {
         if last_restart(&self.workload) != self.last_restart_before {
             (
-                Verdict::Done,
+                Answer::Done,
                 Some((standing.state, "released", standing.cause().into())),
             )
         } else if standing.waiting_since.is_some() {
-            (Verdict::Failed, None)
+            (Answer::Failed, None)
         } else {
             (
-                Verdict::Done,
+                Answer::Done,
                 Some((standing.state, "nothing-to-release", String::new())),
             )
         }
@@ -276,37 +276,36 @@ impl Ticket {
             && self.workload.id.kind.restart == Restart::Patch
     }
 
-    fn after_wait(&self, session: &Session, standing: &Standing) -> (Verdict, Amendment) {
+    fn after_wait(&self, session: &Session, standing: &Standing) -> (Answer, Amendment) {
         let last = record_of(&self.workload).and_then(|record| record.body.notes.last);
         let is_old_news = last.is_some_and(|last| self.is_overtaken(session, &last));
         match standing.state {
             State::Waiting if standing.reason == Reason::Halted.as_str() => {
-                return (Verdict::Failed, None);
+                return (Answer::Failed, None);
             }
-            State::Failed if !is_old_news => return (Verdict::Failed, None),
-            State::Waiting | State::Rolling => return (Verdict::Pending, None),
+            State::Failed if !is_old_news => return (Answer::Failed, None),
+            State::Waiting | State::Rolling => return (Answer::Pending, None),
             State::Current | State::Failed => {}
         }
         // The content may be going out with someone else's deploy.
         match self.workload.status.progress(self.workload.generation) {
             Progress::Complete => (
-                Verdict::Done,
+                Answer::Done,
                 is_old_news.then(|| (State::Current, "", String::new())),
             ),
             Progress::Rolling => (
-                Verdict::Pending,
+                Answer::Pending,
                 Some((
                     State::Rolling,
                     "not-ready",
                     "not all of its pods are ready".into(),
                 )),
             ),
-            Progress::AwaitsOwner(why) => (
-                Verdict::Pending,
-                Some((State::Waiting, "owner", why.into())),
-            ),
+            Progress::AwaitsOwner(why) => {
+                (Answer::Pending, Some((State::Waiting, "owner", why.into())))
+            }
             Progress::Failed(why) => (
-                Verdict::Failed,
+                Answer::Failed,
                 Some((State::Failed, "rollout-failed", why.into())),
             ),
         }

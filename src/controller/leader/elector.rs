@@ -7,7 +7,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::time::{sleep, timeout};
 
 use super::lease::Lease;
-use super::rules::{Candidate, Seen};
+use super::rules::{Candidate, LeaseView};
 use crate::act::leadership::{Moment, Tenure};
 use crate::api::ApiError;
 use crate::settings::Settings;
@@ -90,14 +90,14 @@ impl Elector {
         }
         let current = self.lease.read().await?;
         let seen = self.lease.seen(current.as_ref());
-        if !matches!(&seen, Seen::Held(claim) if claim.ours) {
+        if !matches!(&seen, LeaseView::Held(claim) if claim.ours) {
             self.may_hold = false;
             end_term(&self.tenure, "the Lease is no longer ours");
         }
         if self.candidate.may_take(&seen, Instant::now()) {
             return self.claim(current.as_ref()).await;
         }
-        if let Seen::Held(claim) = seen
+        if let LeaseView::Held(claim) = seen
             && self.is_news(&claim.holder)
         {
             tracing::info!(leader = %claim.holder, "standing by");

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::rules::{Claim, Seen};
+use super::rules::{Claim, LeaseView};
 use crate::api::{self, Api, ApiError};
 use crate::settings::Settings;
 
@@ -48,18 +48,18 @@ impl Lease {
         }
     }
 
-    pub fn seen(&self, lease: Option<&Value>) -> Seen {
+    pub fn seen(&self, lease: Option<&Value>) -> LeaseView {
         let Some(lease) = lease else {
-            return Seen::Absent;
+            return LeaseView::Absent;
         };
         let spec = &lease["spec"];
         let holder = spec["holderIdentity"].as_str().unwrap_or_default();
         if holder.is_empty() {
-            return Seen::Released;
+            return LeaseView::Released;
         }
         let process = &lease["metadata"]["annotations"][PROCESS_ANNOTATION];
         let seconds = spec["leaseDurationSeconds"].as_u64();
-        Seen::Held(Claim {
+        LeaseView::Held(Claim {
             holder: holder.to_owned(),
             ours: holder == self.holder && *process == *self.process,
             renewed: spec["renewTime"].to_string(),
@@ -68,7 +68,7 @@ impl Lease {
     }
 
     pub fn is_ours(&self, lease: &Value) -> bool {
-        matches!(self.seen(Some(lease)), Seen::Held(claim) if claim.ours)
+        matches!(self.seen(Some(lease)), LeaseView::Held(claim) if claim.ours)
     }
 
     /// Takes or renews the Lease, unless it has changed since it read `current`.

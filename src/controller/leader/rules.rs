@@ -18,7 +18,7 @@ pub struct Claim {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Seen {
+pub enum LeaseView {
     Absent,
     Released,
     Held(Claim),
@@ -31,18 +31,18 @@ pub struct Candidate {
 }
 
 struct Rival {
-    seen: Seen,
+    seen: LeaseView,
     since: Instant,
     duration: Duration,
 }
 
 impl Candidate {
     /// Whether we may write the Lease, given what a read that ended at `now` showed.
-    pub fn may_take(&mut self, seen: &Seen, now: Instant) -> bool {
+    pub fn may_take(&mut self, seen: &LeaseView, now: Instant) -> bool {
         let duration = match (seen, &self.rival) {
-            (Seen::Held(claim), _) if !claim.ours => claim.duration,
+            (LeaseView::Held(claim), _) if !claim.ours => claim.duration,
             // Deleting the Lease does not tell its holder to stop, so it counts as a renewal.
-            (Seen::Absent, Some(rival)) => rival.duration,
+            (LeaseView::Absent, Some(rival)) => rival.duration,
             _ => {
                 self.rival = None;
                 return true;
@@ -67,8 +67,8 @@ mod tests {
     const DEADLINE: Duration = Duration::from_secs(10);
     const SECOND: Duration = Duration::from_secs(1);
 
-    fn held(ours: bool, renewal: usize) -> Seen {
-        Seen::Held(Claim {
+    fn held(ours: bool, renewal: usize) -> LeaseView {
+        LeaseView::Held(Claim {
             holder: "pod".into(),
             ours,
             renewed: renewal.to_string(),
@@ -93,7 +93,7 @@ mod tests {
 
     #[test]
     fn a_lease_that_is_absent_released_or_ours_is_taken_at_once() {
-        for seen in [Seen::Absent, Seen::Released, held(true, 0)] {
+        for seen in [LeaseView::Absent, LeaseView::Released, held(true, 0)] {
             assert!(Candidate::default().may_take(&seen, Instant::now()));
         }
     }
@@ -111,12 +111,12 @@ mod tests {
     fn a_release_ends_the_wait_but_a_deletion_starts_it_anew() {
         let (mut candidate, start) = (Candidate::default(), Instant::now());
         assert!(!candidate.may_take(&held(false, 0), start));
-        assert!(!candidate.may_take(&Seen::Absent, start + 14 * SECOND));
-        assert!(!candidate.may_take(&Seen::Absent, start + 28 * SECOND));
-        assert!(candidate.may_take(&Seen::Absent, start + 29 * SECOND));
+        assert!(!candidate.may_take(&LeaseView::Absent, start + 14 * SECOND));
+        assert!(!candidate.may_take(&LeaseView::Absent, start + 28 * SECOND));
+        assert!(candidate.may_take(&LeaseView::Absent, start + 29 * SECOND));
 
         assert!(!candidate.may_take(&held(false, 1), start + 30 * SECOND));
-        assert!(candidate.may_take(&Seen::Released, start + 31 * SECOND));
+        assert!(candidate.may_take(&LeaseView::Released, start + 31 * SECOND));
     }
 
     #[test]
@@ -167,7 +167,7 @@ mod tests {
                         replica.reply = Some(sent).filter(|_| random.u8(..10) > 0);
                     }
                 } else {
-                    let seen = holder.map_or(Seen::Absent, |it| held(it == id, version));
+                    let seen = holder.map_or(LeaseView::Absent, |it| held(it == id, version));
                     if replica.candidate.may_take(&seen, now.monotonic) {
                         replica.writing = Some((version, now));
                     }

@@ -15,7 +15,7 @@ const MAX_KEYS_PER_SOURCE: usize = 32;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub(super) enum Stored {
-    State(State),
+    State(Presence),
     /// Every key counts but those in `except`.
     Whole {
         keys: BTreeMap<Name, Digest>,
@@ -35,7 +35,7 @@ pub(super) enum Stored {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum State {
+pub(super) enum Presence {
     Absent,
 }
 
@@ -98,7 +98,7 @@ fn by_key(seen: &Seen) -> Stored {
 
 fn summary(seen: &Seen) -> Stored {
     match seen {
-        Seen::Absent => Stored::State(State::Absent),
+        Seen::Absent => Stored::State(Presence::Absent),
         Seen::Summary { whole, part } => Stored::Summary {
             sum: *whole,
             part: *part,
@@ -113,7 +113,7 @@ fn summary(seen: &Seen) -> Stored {
 pub(super) fn decode(sources: &StoredSources, home: &Name) -> Baseline {
     let entry = |(name, stored): (&String, &Stored)| {
         let seen = match stored.clone() {
-            Stored::State(State::Absent) => Seen::Absent,
+            Stored::State(Presence::Absent) => Seen::Absent,
             Stored::Summary { sum, part } => Seen::Summary { whole: sum, part },
             Stored::Whole { keys, except } => Seen::Keys {
                 selection: Selection::all_except(except),

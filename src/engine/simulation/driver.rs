@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use super::model::Model;
 use crate::act::patch;
-use crate::engine::{Effect, Engine, Eviction, Input, Notice, Object, PodSummary, Reply, Room};
+use crate::engine::{Capacity, Effect, Engine, Eviction, Input, Notice, Object, PodSummary, Reply};
 use crate::fingerprint::{Fingerprinter, Key, SourceKind, WorkloadId};
-use crate::index::{Feed, Resource, Sighting};
+use crate::index::{Resource, Watch, WatchEvent};
 use crate::pace::later;
 use crate::settings::Settings;
 
@@ -64,7 +64,7 @@ impl Driver {
         self.engine = Engine::new(&self.fingerprinter);
         self.requests.clear();
         self.handle(Input::Leading(true));
-        for feed in Feed::all(&self.fingerprinter.settings, &self.fingerprinter.kinds) {
+        for feed in Watch::all(&self.fingerprinter.settings, &self.fingerprinter.kinds) {
             self.list(feed.resource);
         }
     }
@@ -140,8 +140,8 @@ impl Driver {
                     .configmaps
                     .get(&format!("{}/{}", source.namespace, source.name));
                 let sighting = match found.map(|object| self.decode(&self.configmaps(), object)) {
-                    Some(Object::Source(_, found)) => Sighting::Present(found),
-                    _ => Sighting::Deleted {
+                    Some(Object::Source(_, found)) => WatchEvent::Present(found),
+                    _ => WatchEvent::Deleted {
                         version: self.model.version(),
                     },
                 };
@@ -289,7 +289,7 @@ impl Driver {
             _ => {}
         }
         self.handle(Input::Feed(
-            Arc::new(Feed {
+            Arc::new(Watch {
                 resource: resource.clone(),
                 namespace: None,
             }),
@@ -305,7 +305,7 @@ impl Driver {
     fn poll(&mut self) {
         for effect in self.engine.poll(
             self.model.now,
-            Room {
+            Capacity {
                 restarts: usize::MAX,
                 records: usize::MAX,
             },

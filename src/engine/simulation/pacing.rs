@@ -11,7 +11,7 @@ use serde_json::json;
 use super::driver::{Driver, Fate};
 use super::for_each_seed;
 use crate::engine::Input;
-use crate::index::Feed;
+use crate::index::Watch;
 use crate::pace::later;
 use crate::settings::Settings;
 
@@ -272,7 +272,7 @@ fn a_refused_watch_frees_no_slot_before_the_timeout() {
         ..Settings::default()
     });
     driver.run_for(60);
-    let feed = Feed {
+    let feed = Watch {
         resource: driver.deployments(),
         namespace: None,
     };

@@ -35,7 +35,7 @@ struct Account {
     has_returned: bool,
 }
 
-struct History {
+struct ContentLog {
     driver: Driver,
     accounts: BTreeMap<&'static str, Account>,
     /// A crash or a relist has hidden events.
@@ -43,7 +43,7 @@ struct History {
     reverts: bool,
 }
 
-impl History {
+impl ContentLog {
     fn new(rng: &mut Rng) -> Self {
         let mut driver = Driver::new(Settings {
             debounce: Duration::from_secs(rng.u64(0..3)),
@@ -160,7 +160,7 @@ fn entries(values: &Values) -> impl Iterator<Item = String> {
 #[test]
 fn under_faults_no_change_is_lost_and_none_restarts_twice() {
     for_each_seed(|rng| {
-        let mut history = History::new(rng);
+        let mut history = ContentLog::new(rng);
         let has_gaps = rng.bool();
         for _ in 0..120 {
             let driver = &mut history.driver;
@@ -212,7 +212,7 @@ fn under_faults_no_change_is_lost_and_none_restarts_twice() {
 #[test]
 fn when_the_order_is_known_only_pods_that_are_behind_are_restarted() {
     for_each_seed(|rng| {
-        let mut history = History::new(rng);
+        let mut history = ContentLog::new(rng);
         for _ in 0..60 {
             let before = WORKLOADS.map(|(name, _)| history.driver.restarts(name));
             history.act(rng);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::driver::{Driver, Fate};
 use crate::engine::{Input, Notice};
 use crate::fingerprint::SourceKind;
-use crate::index::{Feed, Resource};
+use crate::index::{Resource, Watch};
 use crate::settings::Settings;
 
 const APP: &str = "shop/app";
@@ -135,7 +135,7 @@ fn an_interrupted_relist_decides_nothing_and_still_finds_what_was_deleted() {
     driver.model.set(APP, "a", "second");
     driver.catch_up();
     driver.model.configmaps.remove("shop/gone");
-    let feed = Feed {
+    let feed = Watch {
         resource: driver.configmaps(),
         namespace: None,
     };
@@ -320,7 +320,7 @@ fn a_workload_waits_for_the_lists_that_its_dependency_needs() {
     driver.model.create("shop/db", &[("app", "b")], &json!({}));
     driver.run_for(60);
     let secrets = Resource::Source(SourceKind::Secret);
-    let feed = Feed {
+    let feed = Watch {
         resource: secrets.clone(),
         namespace: None,
     };

@@ -10,7 +10,7 @@ use crate::decide::Change;
 use crate::decide::record::Outcome;
 use crate::engine::{Eviction, Notice};
 use crate::fingerprint::Workload;
-use crate::pace::canary::{Trial, Verdict};
+use crate::pace::canary::{CanaryRun, Verdict};
 use crate::pace::later;
 use crate::pace::order::Readiness;
 use crate::pace::rules::friendly;
@@ -160,7 +160,7 @@ impl Tracked {
         is_under_way || self.cleared.is_some() || self.writes.possible_restart().is_some()
     }
 
-    pub fn trials(&self) -> Vec<Trial> {
+    pub fn trials(&self) -> Vec<CanaryRun> {
         if self.is_overdue && self.is_rolling() {
             return Vec::new();
         }
@@ -171,7 +171,7 @@ impl Tracked {
                 && (is_touched || self.baseline.get(&change.source).is_none());
             let goes_first =
                 superseded && is_touched && self.is_eligible && verdict != Verdict::Passed;
-            Trial {
+            CanaryRun {
                 change,
                 verdict,
                 superseded,

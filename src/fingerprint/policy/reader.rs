@@ -26,7 +26,7 @@ const HOLDS: bool = true;
 const IS_SKIPPED: bool = false;
 
 #[derive(Clone, Copy)]
-enum Place {
+enum AnnotationPlace {
     Workload,
     Template,
     /// The workload, else its template.
@@ -57,14 +57,14 @@ pub(in crate::fingerprint) fn read(
     };
     let settings = &context.settings;
 
-    let wave = reader.flag(Place::Workload, WAVE_OPT_IN);
+    let wave = reader.flag(AnnotationPlace::Workload, WAVE_OPT_IN);
     let rollout_strategy = reader
-        .get(Place::Workload, ROLLOUT_STRATEGY)
+        .get(AnnotationPlace::Workload, ROLLOUT_STRATEGY)
         .unwrap_or_default();
     Policy {
         pacing: reader.pacing(),
         strategy: reader
-            .parse(Place::Either, STRATEGY, HOLDS, str::parse)
+            .parse(AnnotationPlace::Either, STRATEGY, HOLDS, str::parse)
             .unwrap_or(settings.reload_strategy),
         rules: SourceKind::ALL.map(|kind| reader.rules(kind, wave)),
         extras: if wave {
@@ -73,12 +73,12 @@ pub(in crate::fingerprint) fn read(
             Box::default()
         },
         keys: reader
-            .parse(Place::Either, KEYS, IS_SKIPPED, str::parse)
+            .parse(AnnotationPlace::Either, KEYS, IS_SKIPPED, str::parse)
             .unwrap_or(settings.keys),
         ignored_keys: reader.names_in_both_places(IGNORE_KEYS),
         by_field: id.kind.restart_field.is_some()
             && rollout_strategy.trim().eq_ignore_ascii_case("restart"),
-        run_when_suspended: reader.flag(Place::Either, RUN_WHEN_SUSPENDED),
+        run_when_suspended: reader.flag(AnnotationPlace::Either, RUN_WHEN_SUSPENDED),
         problems: reader.problems.into(),
     }
 }
@@ -93,11 +93,11 @@ impl<'a> Reader<'a> {
         );
 
         // As in Reloader, the workload's and the template's annotations are not merged.
-        let is_on_workload = |key: &&str| self.get(Place::Workload, key).is_some();
+        let is_on_workload = |key: &&str| self.get(AnnotationPlace::Workload, key).is_some();
         let place = if [named, auto, typed_auto, search].iter().any(is_on_workload) {
-            Place::Workload
+            AnnotationPlace::Workload
         } else {
-            Place::Template
+            AnnotationPlace::Template
         };
         let has_value = |key: &&str| {
             self.get(place, key)
@@ -124,7 +124,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn patterns(&mut self, place: Place, annotation: &str) -> Box<[Pattern]> {
+    fn patterns(&mut self, place: AnnotationPlace, annotation: &str) -> Box<[Pattern]> {
         let mut patterns = Vec::new();
         let mut expressions = 0;
         for item in self.list(place, annotation) {
@@ -155,7 +155,7 @@ impl<'a> Reader<'a> {
             (SourceKind::ConfigMap, WAVE_CONFIGMAPS),
             (SourceKind::Secret, WAVE_SECRETS),
         ] {
-            for item in self.list(Place::Workload, annotation) {
+            for item in self.list(AnnotationPlace::Workload, annotation) {
                 let (namespace, name) = item.split_once('/').unwrap_or((home, item));
                 if !is_object_name(namespace) || !is_object_name(name) {
                     self.report(annotation, item, "write name or namespace/name", IS_SKIPPED);
@@ -175,42 +175,45 @@ impl<'a> Reader<'a> {
         let settings = &context.settings;
         let mut duration =
             |place, annotation: &str| self.parse(place, annotation, HOLDS, parse_duration);
-        let debounce = duration(Place::Either, DEBOUNCE).unwrap_or(settings.debounce);
-        let min_interval = duration(Place::Either, MIN_INTERVAL).unwrap_or(settings.min_interval);
-        let pause_period = id
-            .kind
-            .pausable
-            .then(|| duration(Place::Workload, &settings.pause_deployment_annotation));
-        let window = self.parse(Place::Either, WINDOW, HOLDS, str::parse);
+        let debounce = duration(AnnotationPlace::Either, DEBOUNCE).unwrap_or(settings.debounce);
+        let min_interval =
+            duration(AnnotationPlace::Either, MIN_INTERVAL).unwrap_or(settings.min_interval);
+        let pause_period = id.kind.pausable.then(|| {
+            duration(
+                AnnotationPlace::Workload,
+                &settings.pause_deployment_annotation,
+            )
+        });
+        let window = self.parse(AnnotationPlace::Either, WINDOW, HOLDS, str::parse);
         Pacing {
             debounce,
             min_interval,
             pause_period: pause_period.flatten().filter(|period| !period.is_zero()),
             window: window.or_else(|| settings.window.clone()).map(Arc::new),
             hold: self
-                .parse(Place::Either, HOLD, HOLDS, boolean)
+                .parse(AnnotationPlace::Either, HOLD, HOLDS, boolean)
                 .unwrap_or(false),
             after: self
-                .parse(Place::Either, AFTER, HOLDS, |list| {
+                .parse(AnnotationPlace::Either, AFTER, HOLDS, |list| {
                     dependencies(list, context, id)
                 })
                 .unwrap_or_default(),
         }
     }
 
-    fn get(&self, place: Place, annotation: &str) -> Option<&'a str> {
+    fn get(&self, place: AnnotationPlace, annotation: &str) -> Option<&'a str> {
         match place {
-            Place::Workload => self.metadata.annotation(annotation),
-            Place::Template => self.template_annotations[annotation].as_str(),
-            Place::Either => self
-                .get(Place::Workload, annotation)
-                .or_else(|| self.get(Place::Template, annotation)),
+            AnnotationPlace::Workload => self.metadata.annotation(annotation),
+            AnnotationPlace::Template => self.template_annotations[annotation].as_str(),
+            AnnotationPlace::Either => self
+                .get(AnnotationPlace::Workload, annotation)
+                .or_else(|| self.get(AnnotationPlace::Template, annotation)),
         }
     }
 
     fn parse<T, E: Display>(
         &mut self,
-        place: Place,
+        place: AnnotationPlace,
         annotation: &str,
         holds: bool,
         parse: impl FnOnce(&str) -> Result<T, E>,
@@ -222,7 +225,7 @@ impl<'a> Reader<'a> {
     }
 
     /// An empty value is false without complaint: charts render one for an unset option.
-    fn flag(&mut self, place: Place, annotation: &str) -> bool {
+    fn flag(&mut self, place: AnnotationPlace, annotation: &str) -> bool {
         let parse = |value: &str| {
             if value.is_empty() {
                 Ok(false)
@@ -234,7 +237,7 @@ impl<'a> Reader<'a> {
             .unwrap_or(false)
     }
 
-    fn list(&mut self, place: Place, annotation: &str) -> Vec<&'a str> {
+    fn list(&mut self, place: AnnotationPlace, annotation: &str) -> Vec<&'a str> {
         let mut items = list_items(self.get(place, annotation).unwrap_or_default());
         let taken = items.by_ref().take(MAX_LIST_ITEMS).collect();
         if let Some(item) = items.next() {
@@ -245,8 +248,8 @@ impl<'a> Reader<'a> {
     }
 
     fn names_in_both_places(&mut self, annotation: &str) -> Box<[Name]> {
-        let mut names = self.list(Place::Workload, annotation);
-        names.extend(self.list(Place::Template, annotation));
+        let mut names = self.list(AnnotationPlace::Workload, annotation);
+        names.extend(self.list(AnnotationPlace::Template, annotation));
         names.into_iter().map(Name::from).collect()
     }
 

@@ -40,11 +40,11 @@ struct Inner {
     own: Own,
     /// The namespaces that have series of their own, if those are asked for.
     named_namespaces: Option<Mutex<BTreeSet<String>>>,
-    staleness: Mutex<Staleness>,
+    staleness: Mutex<StaleGauges>,
 }
 
 #[derive(Default)]
-struct Staleness {
+struct StaleGauges {
     /// Every reason so far. One that no longer applies reads 0, which a query handles better
     /// than a series that vanishes.
     reasons: BTreeSet<&'static str>,
@@ -53,7 +53,7 @@ struct Staleness {
 
 /// What became of an alert or a webhook post, and how long its attempts took.
 #[derive(Clone, Copy)]
-pub(super) enum Delivery {
+pub(super) enum AlertResult {
     Sent(Duration),
     Failed(Duration),
     Dropped,
@@ -247,11 +247,11 @@ impl Metrics {
         }
     }
 
-    pub(super) fn notified(&self, sink: &'static str, delivery: Delivery) {
+    pub(super) fn notified(&self, sink: &'static str, delivery: AlertResult) {
         let (result, attempt) = match delivery {
-            Delivery::Sent(took) => ("success", Some((true, took))),
-            Delivery::Failed(took) => ("error", Some((false, took))),
-            Delivery::Dropped => ("dropped", None),
+            AlertResult::Sent(took) => ("success", Some((true, took))),
+            AlertResult::Failed(took) => ("error", Some((false, took))),
+            AlertResult::Dropped => ("dropped", None),
         };
         count(
             &self.0.own.notifications,

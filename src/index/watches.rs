@@ -1,4 +1,4 @@
-//! The watches that feed the index, and how complete each one's picture is.
+//! The watches that watch the index, and how complete each one's picture is.
 
 use std::collections::BTreeMap;
 
@@ -29,13 +29,13 @@ impl Resource {
 
 /// One watch: a resource in one namespace, or in all.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Feed {
+pub struct Watch {
     pub resource: Resource,
     pub namespace: Option<Name>,
 }
 
-impl Feed {
-    /// The feeds that the settings call for. None is for a kind that is switched off.
+impl Watch {
+    /// The watches that the settings call for. None is for a kind that is switched off.
     pub fn all(settings: &Settings, kinds: &Kinds) -> Vec<Self> {
         let is_watched = |kind: &SourceKind| match kind {
             SourceKind::SecretProviderClass => settings.enable_csi_integration,
@@ -63,24 +63,24 @@ impl Feed {
             .collect();
         scopes.sort();
         scopes.dedup();
-        let mut feeds = Vec::new();
+        let mut watches = Vec::new();
         if scopes.is_empty() {
             scopes.push(None);
             if settings.namespace_selector.is_some() {
-                feeds.push(Self {
+                watches.push(Self {
                     resource: Resource::Namespaces,
                     namespace: None,
                 });
             }
         }
         for resource in resources {
-            let feed = |namespace: &Option<Name>| Self {
+            let watch = |namespace: &Option<Name>| Self {
                 resource: resource.clone(),
                 namespace: namespace.clone(),
             };
-            feeds.extend(scopes.iter().map(feed));
+            watches.extend(scopes.iter().map(watch));
         }
-        feeds
+        watches
     }
 
     pub fn covers(&self, namespace: &str) -> bool {
@@ -89,10 +89,10 @@ impl Feed {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct FeedState {
-    /// A list is due or under way; decisions that need this feed wait for it.
+pub struct WatchState {
+    /// A list is due or under way; decisions that need this watch wait for it.
     pub listing: bool,
-    /// A list has completed and the feed has not been refused since, so absence means something.
+    /// A list has completed and the watch has not been refused since, so absence means something.
     pub complete: bool,
     /// The resource is forbidden or not served. Nothing waits for it.
     pub refused: bool,
@@ -101,60 +101,60 @@ pub struct FeedState {
 }
 
 #[derive(Default)]
-pub struct Feeds(BTreeMap<Feed, FeedState>);
+pub struct Watches(BTreeMap<Watch, WatchState>);
 
-impl Feeds {
-    /// Announces a feed. Returns whether it is new.
-    pub fn expect(&mut self, feed: Feed) -> bool {
-        let is_new = !self.0.contains_key(&feed);
-        self.0.entry(feed).or_insert(FeedState {
+impl Watches {
+    /// Announces a watch. Returns whether it is new.
+    pub fn expect(&mut self, watch: Watch) -> bool {
+        let is_new = !self.0.contains_key(&watch);
+        self.0.entry(watch).or_insert(WatchState {
             listing: true,
-            ..FeedState::default()
+            ..WatchState::default()
         });
         is_new
     }
 
-    pub fn list_began(&mut self, feed: &Feed, arrival: u64) {
-        let state = self.0.entry(feed.clone()).or_default();
+    pub fn list_began(&mut self, watch: &Watch, arrival: u64) {
+        let state = self.0.entry(watch.clone()).or_default();
         state.listing = !state.refused;
         state.list_began = arrival;
     }
 
-    pub fn list_ended(&mut self, feed: &Feed, complete: bool) {
-        let state = self.0.entry(feed.clone()).or_default();
+    pub fn list_ended(&mut self, watch: &Watch, complete: bool) {
+        let state = self.0.entry(watch.clone()).or_default();
         state.listing = false;
         state.complete = complete;
         state.refused = !complete;
     }
 
-    pub fn state(&self, feed: &Feed) -> FeedState {
-        self.0.get(feed).copied().unwrap_or_default()
+    pub fn state(&self, watch: &Watch) -> WatchState {
+        self.0.get(watch).copied().unwrap_or_default()
     }
 
-    /// The state of whichever feed covers `namespace`. With none, nothing is known or awaited.
-    pub fn covering(&self, resource: Resource, namespace: &Name) -> FeedState {
-        let mut feed = Feed {
+    /// The state of whichever watch covers `namespace`. With none, nothing is known or awaited.
+    pub fn covering(&self, resource: Resource, namespace: &Name) -> WatchState {
+        let mut watch = Watch {
             resource,
             namespace: None,
         };
-        if let Some(state) = self.0.get(&feed) {
+        if let Some(state) = self.0.get(&watch) {
             return *state;
         }
-        feed.namespace = Some(namespace.clone());
-        self.state(&feed)
+        watch.namespace = Some(namespace.clone());
+        self.state(&watch)
     }
 
     pub fn is_listing_in(&self, namespace: &str) -> bool {
         self.0
             .iter()
-            .any(|(feed, state)| state.listing && feed.covers(namespace))
+            .any(|(watch, state)| state.listing && watch.covers(namespace))
     }
 
     /// Whether some list of workloads is under way.
     pub fn is_listing_workloads(&self) -> bool {
-        let is_workload = |feed: &Feed| matches!(feed.resource, Resource::Workload(_));
+        let is_workload = |watch: &Watch| matches!(watch.resource, Resource::Workload(_));
         self.0
             .iter()
-            .any(|(feed, state)| state.listing && is_workload(feed))
+            .any(|(watch, state)| state.listing && is_workload(watch))
     }
 }

@@ -1,4 +1,4 @@
-//! Runs one feed: watches, decodes, and hands each event to the engine.
+//! Runs one watch: watches, decodes, and hands each event to the engine.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,13 +8,13 @@ use kube::runtime::watcher::Event;
 use serde::de::IgnoredAny;
 use tokio::sync::mpsc;
 
-use super::Shared;
-use super::readiness::Readiness;
+use super::Services;
+use super::readiness::ReadinessProbe;
 use crate::accessor::{Kind, Origin, collection};
 use crate::api::{ApiError, escape};
 use crate::engine::{Input, Object};
 use crate::fingerprint::{DecodeError, Fingerprinter, SourceId, SourceKind, object_name};
-use crate::index::{Feed, Resource};
+use crate::index::{Resource, Watch};
 use crate::pace::Backoff;
 use crate::watch::{Query, Watcher, discover};
 
@@ -23,18 +23,18 @@ use crate::watch::{Query, Watcher, discover};
 const DETECTION_INTERVAL: Duration = Duration::from_mins(10);
 
 pub struct Runner {
-    pub shared: Shared,
+    pub shared: Services,
     pub fingerprinter: Arc<Fingerprinter>,
-    pub readiness: Readiness,
+    pub readiness: ReadinessProbe,
     pub inputs: mpsc::Sender<Input>,
-    pub feed: Arc<Feed>,
+    pub watch: Arc<Watch>,
 }
 
 impl Runner {
     pub async fn run(self) {
         let (mut backoff, mut was_served) = (Backoff::default(), false);
         loop {
-            if let Resource::Workload(kind) = &self.feed.resource
+            if let Resource::Workload(kind) = &self.watch.resource
                 && kind.origin != Origin::BuiltIn
             {
                 self.until_served(kind, was_served).await;
@@ -53,14 +53,14 @@ impl Runner {
                 return;
             }
             self.send(Input::Refused {
-                feed: self.feed.clone(),
+                feed: self.watch.clone(),
                 absent: served.is_ok(),
             })
             .await;
             let (name, api_version) = (&*kind.name, &*kind.api_version);
             let delay = match served {
                 Ok(_) if kind.origin == Origin::Detected => {
-                    self.readiness.not_needed(&self.feed);
+                    self.readiness.not_needed(&self.watch);
                     if was_served {
                         backoff.fail()
                     } else {
@@ -75,7 +75,7 @@ impl Runner {
                             "the cluster does not serve this kind; waiting for it"
                         );
                     }
-                    self.readiness.failed(&self.feed, None);
+                    self.readiness.failed(&self.watch, None);
                     backoff.fail()
                 }
                 Err(error) => {
@@ -91,7 +91,7 @@ impl Runner {
     async fn watch(&self) {
         let mut watcher = Watcher::new(
             &self.shared.api,
-            Query::of_feed(&self.feed, &self.shared.settings),
+            Query::of_watch(&self.watch, &self.shared.settings),
         );
         loop {
             let error = match watcher.next().await {
@@ -100,7 +100,7 @@ impl Runner {
                     continue;
                 }
                 Ok(None) => {
-                    self.readiness.watching(&self.feed);
+                    self.readiness.watching(&self.watch);
                     continue;
                 }
                 Err(error) => error,
@@ -110,7 +110,7 @@ impl Runner {
             let is_broken_extension = !self.is_built_in() && matches!(error.code(), Some(500..));
             if error.is_forbidden() || error.is_not_found() || is_broken_extension {
                 self.send(Input::Refused {
-                    feed: self.feed.clone(),
+                    feed: self.watch.clone(),
                     absent: error.is_not_found(),
                 })
                 .await;
@@ -122,7 +122,7 @@ impl Runner {
     }
 
     fn is_built_in(&self) -> bool {
-        match &self.feed.resource {
+        match &self.watch.resource {
             Resource::Workload(kind) => kind.origin == Origin::BuiltIn,
             Resource::Source(kind) => *kind != SourceKind::SecretProviderClass,
             Resource::Rotations => false,
@@ -131,7 +131,10 @@ impl Runner {
     }
 
     fn report(&self, error: &ApiError) {
-        let (resource, namespace) = (self.feed.resource.plural(), self.feed.namespace.as_deref());
+        let (resource, namespace) = (
+            self.watch.resource.plural(),
+            self.watch.namespace.as_deref(),
+        );
         if error.code() == Some(410) {
             return tracing::info!(resource, namespace, "the watch has expired; listing again");
         }
@@ -140,7 +143,7 @@ impl Runner {
         let why = self
             .is_built_in()
             .then(|| format!("cannot watch {resource}: {error}"));
-        self.readiness.failed(&self.feed, why);
+        self.readiness.failed(&self.watch, why);
     }
 
     async fn forward(&self, event: Event<Bytes>) {
@@ -160,13 +163,13 @@ impl Runner {
             Some(Event::Delete(Object::Source(id, source))) if self.may_be_hidden(&id).await => {
                 self.send(Input::Hidden(id, source.version)).await;
             }
-            Some(event) => self.send(Input::Feed(self.feed.clone(), event)).await,
+            Some(event) => self.send(Input::Feed(self.watch.clone(), event)).await,
             None => {}
         }
     }
 
     fn decode(&self, json: &[u8]) -> Result<Object, DecodeError> {
-        Ok(match &self.feed.resource {
+        Ok(match &self.watch.resource {
             Resource::Source(kind) => {
                 let (id, source) = self.fingerprinter.source(*kind, json)?;
                 Object::Source(id, source)
@@ -181,7 +184,7 @@ impl Runner {
 
     fn skip(&self, json: &[u8], error: &DecodeError) {
         let (namespace, name) = object_name(json).unwrap_or_default();
-        let (resource, namespace, name) = (self.feed.resource.plural(), &*namespace, &*name);
+        let (resource, namespace, name) = (self.watch.resource.plural(), &*namespace, &*name);
         tracing::warn!(resource, namespace, name, %error, "skipping an object that does not decode");
         self.shared.metrics.error("decode");
     }

@@ -13,15 +13,15 @@ use tokio_util::sync::CancellationToken;
 use super::key::KeyBytes;
 use super::leader::Leadership;
 use super::lookups::Lookups;
-use super::readiness::Readiness;
+use super::readiness::ReadinessProbe;
 use super::reporter::Reporter;
 use super::traffic::Traffic;
-use super::{Shared, feed, publish};
+use super::{Services, publish, watches};
 use crate::accessor::Kind;
 use crate::act::Actor;
-use crate::engine::{Action, Effect, Engine, Eviction, Input, Reply, Room, Write};
+use crate::engine::{Action, Capacity, Effect, Engine, Eviction, Input, Reply, Write};
 use crate::fingerprint::{Fingerprinter, WorkloadId};
-use crate::index::Feed;
+use crate::index::Watch;
 use crate::pace::Backoff;
 use crate::task;
 
@@ -37,12 +37,12 @@ struct Written {
     took: Duration,
 }
 
-pub struct Session<'a> {
-    shared: &'a Shared,
+pub struct EventLoop<'a> {
+    shared: &'a Services,
     reporter: &'a mut Reporter,
     fingerprinter: Arc<Fingerprinter>,
     engine: Engine,
-    readiness: Readiness,
+    readiness: ReadinessProbe,
     lookups: Lookups,
     sender: mpsc::Sender<Input>,
     inputs: mpsc::Receiver<Input>,
@@ -59,9 +59,9 @@ pub struct Session<'a> {
     evictions: BTreeMap<WorkloadId, AbortHandle>,
 }
 
-impl<'a> Session<'a> {
+impl<'a> EventLoop<'a> {
     pub(super) fn new(
-        shared: &'a Shared,
+        shared: &'a Services,
         key: &KeyBytes,
         leadership: Leadership,
         reporter: &'a mut Reporter,
@@ -72,7 +72,7 @@ impl<'a> Session<'a> {
             shared,
             reporter,
             engine: Engine::new(&fingerprinter),
-            readiness: Readiness::new(shared),
+            readiness: ReadinessProbe::new(shared),
             lookups: Lookups::new(shared, &fingerprinter),
             fingerprinter,
             sender,
@@ -139,7 +139,7 @@ impl<'a> Session<'a> {
     fn decide(&mut self) {
         self.follow_leadership();
         let room = if self.is_draining {
-            Room {
+            Capacity {
                 restarts: 0,
                 records: 0,
             }
@@ -186,7 +186,7 @@ impl<'a> Session<'a> {
         // Lets the engine withdraw the orders of the last term, so that it gives them again.
         self.decide_as_standby();
 
-        let Shared {
+        let Services {
             api,
             settings,
             namespace,
@@ -221,7 +221,7 @@ impl<'a> Session<'a> {
     fn decide_as_standby(&mut self) {
         for effect in self.engine.poll(
             Timestamp::now(),
-            Room {
+            Capacity {
                 restarts: 0,
                 records: 0,
             },
@@ -259,7 +259,7 @@ impl<'a> Session<'a> {
                 });
             }
             Effect::Evict(workload, order) => self.direct_eviction(workload, order),
-            Effect::Watch(feed) => self.start_feed(feed),
+            Effect::Watch(watch) => self.start_watch(watch),
             Effect::Notice(workload, notice) => self.reporter.notice(&workload, &notice),
             Effect::Observed(observation) => self.reporter.observed(&observation),
         }
@@ -273,14 +273,14 @@ impl<'a> Session<'a> {
         ));
     }
 
-    fn start_feed(&mut self, feed: Feed) {
-        self.readiness.starting(&feed);
-        let runner = feed::Runner {
+    fn start_watch(&mut self, watch: Watch) {
+        self.readiness.starting(&watch);
+        let runner = watches::Runner {
             shared: self.shared.clone(),
             fingerprinter: self.fingerprinter.clone(),
             readiness: self.readiness.clone(),
             inputs: self.sender.clone(),
-            feed: Arc::new(feed),
+            watch: Arc::new(watch),
         };
         self.background.spawn(runner.run());
     }
