@@ -50,6 +50,8 @@ pub struct Accessor {
     pub restart_field: Option<&'static str>,
     /// Honours Reloader's `pause-period`.
     pub pausable: bool,
+    /// A change to its annotations raises its generation, and so makes work for its controller.
+    pub(crate) annotations_raise_generation: bool,
     pub origin: Origin,
     /// For a custom kind, discovery may have to supply it.
     pub plural: OnceLock<String>,
@@ -70,6 +72,7 @@ impl Accessor {
             restart: Restart::Patch,
             restart_field: None,
             pausable: false,
+            annotations_raise_generation: false,
             origin: Origin::BuiltIn,
             short_name: None,
             ready_condition: None,
@@ -209,6 +212,7 @@ impl Kinds {
         let deployment = kind(Accessor {
             short_name: Some("deploy"),
             pausable: true,
+            annotations_raise_generation: true,
             ..Accessor::new("apps/v1", "Deployment", status::deployment)
         });
         let job = kind(Accessor {

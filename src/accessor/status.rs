@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Accessor;
@@ -54,6 +55,20 @@ pub struct Status {
     /// An ordered StatefulSet waits for a pod, and has given none its latest template.
     pub is_untried: bool,
     pub concurrency: Concurrency,
+    /// When a Deployment's controller set the condition that says it has failed.
+    pub(crate) failed_at: Option<Timestamp>,
+    /// Set while an Argo Rollout is aborted: its template is rejected, and its stable pods run.
+    pub(crate) abort: Option<Abort>,
+    /// A new pod is ready before an old one goes.
+    pub(crate) surges: bool,
+    /// It is being deleted with `--cascade=orphan`, so its pods will stay.
+    pub(crate) orphans_pods: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Abort {
+    /// The stable pods have been restarted as `restartAt` asks.
+    pub is_restarted: bool,
 }
 
 impl Status {
@@ -61,6 +76,11 @@ impl Status {
     pub fn covers(&self, generation: i64) -> bool {
         self.observed_generation
             .is_none_or(|observed| observed >= generation)
+    }
+
+    /// Whether the kind's controller has ever reported on the workload.
+    pub(crate) fn is_reported(&self) -> bool {
+        self.observed_generation > Some(0)
     }
 
     /// The progress of the rollout of `generation`.
@@ -91,6 +111,7 @@ impl Status {
 }
 
 const PAUSED: &str = "it is paused";
+const PARTITIONED: &str = "its partition covers every pod";
 const ON_DELETE: &str = "its update strategy is OnDelete";
 
 fn count(value: &Value) -> i64 {
@@ -126,6 +147,7 @@ fn replicated(object: &Value) -> Status {
         replicas: Some(number(&spec["replicas"]).unwrap_or(1)),
         has_old_pods: count(&status["replicas"]) > count(&status["updatedReplicas"]),
         min_ready: min_ready(object),
+        surges: spec["strategy"]["type"] != "Recreate",
         on_hold: paused.then_some(PAUSED),
         paused,
         ..Status::default()
@@ -144,7 +166,15 @@ pub(super) fn deployment(_: &Accessor, object: &Value) -> Status {
             Some(updated) >= common.replicas && !common.has_old_pods && available >= updated,
         )
     };
-    Status { progress, ..common }
+    Status {
+        failed_at: matches!(progress, Progress::Failed(_)).then(|| {
+            text(&progressing["lastUpdateTime"])
+                .parse()
+                .unwrap_or_default()
+        }),
+        progress,
+        ..common
+    }
 }
 
 pub(super) fn deployment_config(accessor: &Accessor, object: &Value) -> Status {
@@ -181,21 +211,31 @@ pub(super) fn stateful_set(_: &Accessor, object: &Value) -> Status {
     let strategy = &spec["updateStrategy"];
     let partition = number(&strategy["rollingUpdate"]["partition"]);
     let on_delete = strategy["type"] == "OnDelete";
+    let on_hold = if on_delete {
+        Some(ON_DELETE)
+    } else {
+        (partition >= Some(replicas.max(1))).then_some(PARTITIONED)
+    };
+    let available = match common.min_ready {
+        Duration::ZERO => ready,
+        _ => count(&status["availableReplicas"]),
+    };
     let is_updated = match partition {
+        _ if on_hold.is_some() => updated >= replicas,
         Some(partition) => updated >= replicas.saturating_sub(partition),
-        None if on_delete => updated >= replicas,
         None => status["updateRevision"] == status["currentRevision"],
     };
     let is_waiting = spec["podManagementPolicy"] != "Parallel"
-        && !on_delete
+        && on_hold.is_none()
         && ready < count(&status["replicas"]);
     let position = unready_position(status, replicas).filter(|_| is_waiting);
     Status {
-        progress: complete_if(ready >= replicas && is_updated),
-        on_hold: on_delete.then_some(ON_DELETE),
+        progress: complete_if(available >= replicas && is_updated),
+        on_hold,
         partition: partition.unwrap_or(0),
         blocking_ordinal: position.map(|position| count(&spec["ordinals"]["start"]) + position),
         is_untried: is_waiting && updated == 0,
+        surges: false,
         ..common
     }
 }
@@ -269,14 +309,16 @@ pub(super) fn cronjob(_: &Accessor, object: &Value) -> Status {
 pub(super) fn rollout(_: &Accessor, object: &Value) -> Status {
     let status = &object["status"];
     let restart_at = &object["spec"]["restartAt"];
+    let is_restarted = restart_at.is_null() || *restart_at == status["restartedAt"];
     let progress = match text(&status["phase"]) {
         "Degraded" => failed(&status["phase"], &status["message"]),
         "Paused" => Progress::AwaitsOwner("it is paused at a step"),
-        "Healthy" => complete_if(restart_at.is_null() || *restart_at == status["restartedAt"]),
+        "Healthy" => complete_if(is_restarted),
         _ => Progress::Rolling,
     };
     Status {
         progress,
+        abort: (status["abort"] == true).then_some(Abort { is_restarted }),
         ..replicated(object)
     }
 }

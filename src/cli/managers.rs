@@ -17,13 +17,6 @@ pub fn last_write_of_data(metadata: &Value) -> Option<Timestamp> {
     })
 }
 
-/// `template` is a JSON pointer to the pod template.
-pub fn last_deploy(metadata: &Value, template: &str) -> Option<Timestamp> {
-    last_write(metadata, |manager| {
-        !is_reroll(manager) && owns_part_of(manager, template)
-    })
-}
-
 /// The server keeps one time for each manager, in whole seconds: that of its last write to any of
 /// its fields.
 fn last_write(metadata: &Value, is_relevant: impl Fn(&Value) -> bool) -> Option<Timestamp> {

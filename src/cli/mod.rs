@@ -1,5 +1,5 @@
 //! The command line. Without a subcommand it runs the controller; the subcommands put what they
-//! read through the controller's own pure stages, so that the two cannot disagree.
+//! read through the controller's own pure stages and gates, and have no rules of their own.
 
 mod args;
 mod cluster;

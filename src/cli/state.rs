@@ -1,4 +1,4 @@
-//! How a workload stands, read from its record. No key and no source is needed for that.
+//! How a workload stands, in words and in JSON. The engine's [`Snapshot`] is the judge of that.
 
 use anstyle::Style;
 use jiff::Timestamp;
@@ -8,17 +8,9 @@ use super::cluster::Session;
 use super::output::{ACCENT, BAD, GOOD, Line, PENDING};
 use crate::decide::describe;
 use crate::decide::record::{Outcome, Record, RecordError};
+use crate::engine::{Report, Snapshot, State, record_of};
 use crate::fingerprint::{SourceId, Workload, WorkloadId};
 use crate::pace::whole_seconds;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    Current,
-    Waiting,
-    Rolling,
-    Failed,
-}
 
 impl State {
     pub fn word(self) -> (Style, &'static str) {
@@ -102,12 +94,6 @@ pub struct RestartSummary {
     pub cause: String,
 }
 
-/// The workload's own record; one copied from another object does not count.
-pub fn record_of(workload: &Workload) -> Option<Record> {
-    let record = Record::parse(workload.record.as_deref()?).ok()?;
-    (record.uid == workload.uid).then_some(record)
-}
-
 /// Whether a controller looks after it. A record shows that one does, whatever settings we assume.
 pub fn is_managed(session: &Session, workload: &Workload) -> bool {
     workload.is_opted_in()
@@ -117,26 +103,23 @@ pub fn is_managed(session: &Session, workload: &Workload) -> bool {
 }
 
 impl Standing {
-    pub fn of(session: &Session, workload: &Workload) -> Self {
+    pub fn of(session: &Session, snapshot: &Snapshot, workload: &Workload) -> Self {
         let (home, record) = (&workload.id.namespace, record_of(workload));
         let notes = record.as_ref().map(|record| &record.body.notes);
-        let (wait, last) = (
-            notes.and_then(|notes| notes.wait.as_deref()),
-            notes.and_then(|notes| notes.last.as_deref()),
-        );
-        let (state, reason, detail) =
-            match (wait, last.map(|last| (last.outcome, last.detail.clone()))) {
-                _ if record.is_none() => unrecorded(session, workload),
-                (Some(wait), _) => (State::Waiting, wait.reason.as_str(), wait.detail.clone()),
-                (_, Some((Outcome::Rolling, detail))) => (State::Rolling, "", detail),
-                (_, Some((Outcome::Failed, detail))) => (State::Failed, "rollout-failed", detail),
-                (_, Some((Outcome::Reverted, detail))) => (State::Failed, "reverted", detail),
-                (_, Some((Outcome::Owner, detail))) => (State::Waiting, "owner", detail),
-                _ => match workload.policy.problems.first() {
-                    Some(problem) => (State::Current, "invalid-annotation", problem.to_string()),
-                    None => (State::Current, "", String::new()),
-                },
-            };
+        let wait = notes.and_then(|notes| notes.wait.as_deref());
+        let last = notes.and_then(|notes| notes.last.as_deref());
+        let report = snapshot.report(&workload.id).filter(|_| record.is_some());
+        let Report {
+            state,
+            reason,
+            detail,
+        } = match (report, workload.policy.problems.first()) {
+            (None, _) => unrecorded(session, workload),
+            (Some(report), Some(problem)) if report.state == State::Current => {
+                Report::new(State::Current, "invalid-annotation", problem.to_string())
+            }
+            (Some(report), _) => report,
+        };
         let baseline = record
             .as_ref()
             .map(|record| record.baseline(home))
@@ -154,6 +137,23 @@ impl Standing {
             }),
             strategy: workload.policy.strategy.as_str(),
             sources: baseline.ids().map(|id| id.relative_to(home)).collect(),
+        }
+    }
+
+    #[must_use]
+    pub fn amended(
+        self,
+        Report {
+            state,
+            reason,
+            detail,
+        }: Report,
+    ) -> Self {
+        Self {
+            state,
+            reason,
+            detail,
+            ..self
         }
     }
 
@@ -178,7 +178,7 @@ impl Standing {
     }
 }
 
-fn unrecorded(session: &Session, workload: &Workload) -> (State, &'static str, String) {
+fn unrecorded(session: &Session, workload: &Workload) -> Report {
     let (reason, detail) = if let Some(Err(newer @ RecordError::Newer(_))) =
         workload.record.as_deref().map(Record::parse)
     {
@@ -194,7 +194,7 @@ fn unrecorded(session: &Session, workload: &Workload) -> (State, &'static str, S
             "no controller has seen it; is reroll running?".into(),
         )
     };
-    (State::Waiting, reason, detail)
+    Report::new(State::Waiting, reason, detail)
 }
 
 /// As kubectl shortens ages: `45s`, `12m`, `5h`, `3d`.

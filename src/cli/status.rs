@@ -1,18 +1,25 @@
-//! `reroll status`: a row for each opted-in workload. It reads workloads only.
+//! `reroll status`: a row for each opted-in workload. It reads no source.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::bail;
+use futures::FutureExt;
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::args::{StatusArgs, StatusFormat};
-use super::cluster::{Follower, Found, Session, Update, place};
+use super::cluster::{Follower, Found, Neighbours, Session, UnrecordedWaits, place};
 use super::names::{self, AnyKind};
 use super::output::{self, Line, Pipe, STRONG, Table};
 use super::state::{ObjectRef, Standing, age, is_managed};
 use crate::accessor::Kind;
-use crate::fingerprint::Workload;
+use crate::engine::{Report, Snapshot, State};
+use crate::fingerprint::{Workload, WorkloadId};
+use crate::pace::Reason;
+
+/// A wait can end by the clock, with no write to any workload.
+const REFRESH: Duration = Duration::from_secs(30);
 
 pub async fn run(session: &Session, args: &StatusArgs) -> anyhow::Result<()> {
     let kinds = if args.names.is_empty() {
@@ -46,35 +53,52 @@ pub async fn run(session: &Session, args: &StatusArgs) -> anyhow::Result<()> {
     }
 
     let scope = session.scope(args.selection.all_namespaces);
+    let selector = args.selection.selector.as_ref();
+    let mut follower = Follower::new(session);
+    let names: Vec<WorkloadId> = named.iter().map(|workload| workload.id.clone()).collect();
+    let list = async {
+        match named.is_empty() || args.watch {
+            true => follower.add(&kinds, scope, selector).await,
+            false => Ok(named),
+        }
+    };
+    let (listed, unrecorded) = futures::join!(list, UnrecordedWaits::find(session, scope));
+    let by_id = |workload: Workload| (workload.id.clone(), workload);
+    let mut workloads: BTreeMap<WorkloadId, Workload> = listed?.into_iter().map(by_id).collect();
+    let has_all = args.names.is_empty() && selector.is_none();
+    let mut neighbours = Neighbours::new(session, has_all.then_some(scope));
     let mut view = View {
         session,
         args,
+        unrecorded,
         table: Table::default(),
         has_header: false,
         shown: BTreeMap::new(),
     };
-    if !named.is_empty() && !args.watch {
-        return view.print_all(named.iter()).map(drop);
-    }
-    let mut follower = Follower::new(session);
-    let workloads = follower
-        .add(&kinds, scope, args.selection.selector.as_ref())
-        .await?;
-    let is_wanted = |workload: &&Workload| {
-        named.is_empty() || named.iter().any(|named| named.id == workload.id)
-    };
-    let mut pipe = view.print_all(workloads.iter().filter(is_wanted))?;
-    if view.shown.is_empty() && named.is_empty() && !view.is_data() {
-        session.note(format!("no workload {} has opted in", place(scope)));
-    }
-    while args.watch && pipe == Pipe::Open {
-        match follower.next().await {
-            Some(Update::Changed(workload)) if is_wanted(&&*workload) => {
-                pipe = view.print_change(&workload)?
+
+    for round in 0_u64.. {
+        let snapshot = neighbours.snapshot(workloads.values()).await;
+        let wanted = workloads
+            .values()
+            .filter(|it| names.is_empty() || names.contains(&it.id));
+        let pipe = view.print_news(&snapshot, wanted)?;
+        if round == 0 && view.shown.is_empty() && names.is_empty() && !view.is_data() {
+            session.note(format!("no workload {} has opted in", place(scope)));
+        }
+        if !args.watch || pipe != Pipe::Open {
+            break;
+        }
+        let mut next = tokio::select! {
+            update = follower.next() => if update.is_some() { update } else { break },
+            () = neighbours.changed() => None,
+            () = tokio::time::sleep(REFRESH) => {
+                view.unrecorded = UnrecordedWaits::find(session, scope).await;
+                None
             }
-            Some(Update::Changed(_)) => {}
-            Some(Update::Deleted(id)) => drop(view.shown.remove(&(&id).into())),
-            None => break,
+        };
+        while let Some(update) = next {
+            update.apply_to(&mut workloads);
+            next = follower.next().now_or_never().flatten();
         }
     }
     Ok(())
@@ -83,6 +107,7 @@ pub async fn run(session: &Session, args: &StatusArgs) -> anyhow::Result<()> {
 struct View<'a> {
     session: &'a Session,
     args: &'a StatusArgs,
+    unrecorded: UnrecordedWaits,
     table: Table,
     has_header: bool,
     shown: BTreeMap<ObjectRef, Standing>,
@@ -96,28 +121,34 @@ impl View<'_> {
         )
     }
 
-    fn print_all<'w>(
+    /// Prints the workloads that do not stand as they were last shown.
+    fn print_news<'w>(
         &mut self,
+        snapshot: &Snapshot,
         workloads: impl Iterator<Item = &'w Workload>,
     ) -> anyhow::Result<Pipe> {
         let managed = workloads.filter(|workload| is_managed(self.session, workload));
-        let standings = managed.map(|workload| Standing::of(self.session, workload));
-        self.shown = standings
-            .map(|standing| (standing.object.clone(), standing))
-            .collect();
-        self.print(&self.shown.values().cloned().collect::<Vec<_>>())
+        let standings = managed.map(|workload| self.standing(snapshot, workload));
+        let shown = standings.map(|it| (it.object.clone(), it)).collect();
+        let before = std::mem::replace(&mut self.shown, shown);
+        let is_news = |standing: &&Standing| before.get(&standing.object) != Some(standing);
+        self.print(
+            &self
+                .shown
+                .values()
+                .filter(is_news)
+                .cloned()
+                .collect::<Vec<_>>(),
+        )
     }
 
-    fn print_change(&mut self, workload: &Workload) -> anyhow::Result<Pipe> {
-        let standing = Standing::of(self.session, workload);
-        let before = self.shown.remove(&standing.object);
-        if !is_managed(self.session, workload) {
-            return Ok(Pipe::Open);
-        }
-        self.shown.insert(standing.object.clone(), standing.clone());
-        match before.as_ref() == Some(&standing) {
-            true => Ok(Pipe::Open),
-            false => self.print(&[standing]),
+    fn standing(&self, snapshot: &Snapshot, workload: &Workload) -> Standing {
+        let standing = Standing::of(self.session, snapshot, workload);
+        match self.unrecorded.of(workload) {
+            Some(why) if standing.waiting_since.is_none() => {
+                standing.amended(Report::new(State::Waiting, Reason::Refused.as_str(), why))
+            }
+            _ => standing,
         }
     }
 

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use super::key::KeyBytes;
 use super::leader::Leadership;
@@ -138,15 +139,15 @@ impl<'a> EventLoop<'a> {
 
     fn decide(&mut self) {
         self.follow_leadership();
-        let room = if self.is_draining {
+        let capacity = if self.is_draining {
             Capacity {
                 restarts: 0,
                 records: 0,
             }
         } else {
-            self.traffic.room(Instant::now())
+            self.traffic.capacity(Instant::now())
         };
-        for effect in self.engine.poll(Timestamp::now(), room) {
+        for effect in self.engine.poll(Timestamp::now(), capacity) {
             self.carry_out(effect);
         }
         self.reporter
@@ -166,8 +167,8 @@ impl<'a> EventLoop<'a> {
             .map(until)
             .map(|left: Duration| left.min(LONGEST_SLEEP));
         let now = Instant::now();
-        let room = self.traffic.next_change(now).map(|change| change - now);
-        deadline.into_iter().chain(room).min()
+        let capacity = self.traffic.next_change(now).map(|change| change - now);
+        deadline.into_iter().chain(capacity).min()
     }
 
     fn follow_leadership(&mut self) {
@@ -252,15 +253,29 @@ impl<'a> EventLoop<'a> {
                 let lookups = lookups();
                 self.answer(async move {
                     Input::Pods {
-                        pods: lookups.pods(&workload, &selector).await,
+                        pods: lookups
+                            .pods(&workload, &selector)
+                            .instrument(workload.span())
+                            .await,
                         workload,
                         asked,
                     }
                 });
             }
+            Effect::FindOldestPod(workload, selector) => {
+                let (lookups, span) = (lookups(), workload.span());
+                let find = async move {
+                    let created = lookups.oldest_pod(&workload, &selector).await;
+                    Input::OldestPod(workload, created)
+                };
+                self.answer(find.instrument(span));
+            }
             Effect::Evict(workload, order) => self.direct_eviction(workload, order),
             Effect::Watch(watch) => self.start_watch(watch),
-            Effect::Notice(workload, notice) => self.reporter.notice(&workload, &notice),
+            Effect::Notice(workload, notice) => workload
+                .id
+                .span()
+                .in_scope(|| self.reporter.notice(&workload, &notice)),
             Effect::Observed(observation) => self.reporter.observed(&observation),
         }
     }
@@ -293,7 +308,12 @@ impl<'a> EventLoop<'a> {
             .write_began(write.queued.duration_until(Timestamp::now()).unsigned_abs());
         self.writes.spawn(task::small(async move {
             let reply = match actor {
-                Some(actor) => actor.write(&write).await,
+                Some(actor) => {
+                    actor
+                        .write(&write)
+                        .instrument(write.workload.id.span())
+                        .await
+                }
                 None => Reply::Conflict,
             };
             Written {
@@ -328,7 +348,8 @@ impl<'a> EventLoop<'a> {
         }
         if let Some((actor, order)) = self.actor.clone().zip(order) {
             let id = workload.clone();
-            let evict = task::small(async move { actor.evict(&id, &order).await });
+            let evict =
+                task::small(async move { actor.evict(&id, &order).instrument(id.span()).await });
             self.evictions
                 .insert(workload, self.term_tasks.spawn(evict));
         }

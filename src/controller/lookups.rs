@@ -1,4 +1,4 @@
-//! The two reads that the engine can ask for.
+//! The reads that the engine can ask for.
 
 use std::sync::Arc;
 
@@ -91,19 +91,47 @@ impl Lookups {
         }
     }
 
+    /// When the oldest pod that is not on its way out was created. A failure is not retried: the
+    /// engine asks again when the workload next changes.
+    pub async fn oldest_pod(&self, workload: &WorkloadId, selector: &str) -> Option<i64> {
+        let mut oldest = None;
+        let note = |pod: Pod| {
+            if !pod.terminating && !pod.finished {
+                oldest = Some(pod.created.min(oldest.unwrap_or(i64::MAX)));
+            }
+        };
+        let listed = self.for_each_pod(workload, selector, note).await;
+        listed
+            .inspect_err(|error| tracing::debug!(%error, "cannot list its pods"))
+            .ok()?;
+        oldest
+    }
+
     async fn list_pods(
         &self,
         workload: &WorkloadId,
         selector: &str,
     ) -> Result<PodSummary, ApiError> {
-        let _permit = self.permits.acquire().await;
-        let mut list = List::new(&self.shared.api, Query::pods_of(workload, selector));
         let mut summary = PodSummary::default();
-        while let Some(json) = list.next().await? {
-            let pod = Pod::decode(&json).map_err(ApiError::transport)?;
+        let note = |pod: Pod| {
             summary.last_start = summary.last_start.max(pod.last_start);
             summary.newest = summary.newest.max(pod.created);
-        }
+        };
+        self.for_each_pod(workload, selector, note).await?;
         Ok(summary)
+    }
+
+    async fn for_each_pod(
+        &self,
+        workload: &WorkloadId,
+        selector: &str,
+        mut each: impl FnMut(Pod),
+    ) -> Result<(), ApiError> {
+        let _permit = self.permits.acquire().await;
+        let mut list = List::new(&self.shared.api, Query::pods_of(workload, selector));
+        while let Some(json) = list.next().await? {
+            each(Pod::decode(&json).map_err(ApiError::transport)?);
+        }
+        Ok(())
     }
 }

@@ -223,6 +223,9 @@ impl Reporter {
         let stale: Vec<_> = census.by_reason().map(count).collect();
         self.metrics
             .set_stale(&stale, census.oldest().filter(|_| self.is_leading));
+        let unlisted = engine.unlisted_kinds();
+        self.metrics
+            .set_unlisted_kinds(unlisted.iter().map(|kind| &*kind.name));
         self.metrics.set_workloads(engine.workloads());
         self.metrics
             .set_rollouts_in_flight(engine.rollouts_in_flight());

@@ -45,7 +45,7 @@ impl Traffic {
         self.flights.remove(&ticket);
     }
 
-    pub fn room(&self, now: Instant) -> Capacity {
+    pub fn capacity(&self, now: Instant) -> Capacity {
         let restarts = self.fresh(now).filter(|flight| flight.restarts).count();
         let records = self.fresh(now).count() - restarts;
         let busy = self
@@ -93,18 +93,18 @@ mod tests {
         let mut hang = |restarts: bool| {
             let mut begun = 0;
             for _ in 0..100 {
-                let lane = |room: Capacity| {
+                let lane = |capacity: Capacity| {
                     if restarts {
-                        room.restarts
+                        capacity.restarts
                     } else {
-                        room.records
+                        capacity.records
                     }
                 };
-                for _ in 0..lane(traffic.room(now)) {
+                for _ in 0..lane(traffic.capacity(now)) {
                     traffic.begin(restarts, false, now);
                     begun += 1;
                 }
-                assert_eq!(lane(traffic.room(now)), 0);
+                assert_eq!(lane(traffic.capacity(now)), 0);
                 now = traffic.next_change(now).unwrap_or(now);
             }
             begun

@@ -24,6 +24,12 @@ pub enum Seen {
 }
 
 impl Seen {
+    /// Differs from whatever the source holds.
+    pub(crate) const UNKNOWN_CONTENT: Self = Self::Summary {
+        whole: Digest::ONES,
+        part: None,
+    };
+
     /// What a pod that started now would see; `None` if we cannot tell.
     pub fn of(used: &Use) -> Option<Self> {
         match used.lookup {
@@ -147,6 +153,28 @@ impl Baseline {
             Ok(position) => self.entries[position] = entry,
             Err(position) => self.entries.insert(position, entry),
         }
+    }
+
+    /// Notes that the pods lack `change` after all. What they have in its place is no longer known;
+    /// a digest of zero stands for that, and matches no content.
+    pub(crate) fn take_back(&mut self, change: &Change) {
+        let mut entries = self.entries.iter_mut();
+        let Some(entry) = entries.find(|entry| entry.id == change.source) else {
+            return;
+        };
+        let lost = change
+            .keys
+            .iter()
+            .map(|key| (key.clone(), Digest::default()));
+        entry.seen = match &entry.seen {
+            _ if change.kind == ChangeKind::Created => Seen::Absent,
+            Seen::Keys { selection, content } if !change.keys.is_empty() => Seen::Keys {
+                selection: selection.clone(),
+                // Of two entries for a key, the lower digest is kept.
+                content: lost.chain(content.entries().iter().cloned()).collect(),
+            },
+            _ => Seen::UNKNOWN_CONTENT,
+        };
     }
 
     /// One digest for all of it.

@@ -37,6 +37,19 @@ pub enum ChangeKind {
     Returned,
 }
 
+impl ChangeKind {
+    pub(crate) const ALL: [Self; 4] = [Self::Changed, Self::Created, Self::Deleted, Self::Returned];
+
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Changed => "changed",
+            Self::Created => "created",
+            Self::Deleted => "deleted",
+            Self::Returned => "returned",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
     pub source: SourceId,
@@ -58,6 +71,16 @@ impl Change {
             kind,
             keys,
             content: content.unwrap_or_default(),
+        }
+    }
+
+    /// A change of which only the source is known.
+    pub(crate) fn of_unknown_keys(source: SourceId) -> Self {
+        Self {
+            source,
+            kind: ChangeKind::Changed,
+            keys: Vec::new(),
+            content: Digest::default(),
         }
     }
 

@@ -99,24 +99,45 @@ pub fn usage<'a>(workload: &Workload, id: &SourceId, lookup: Lookup<'a>) -> Resu
 
 /// Every source that the workload references, names or matches, whether or not it counts; sorted.
 pub fn candidates(workload: &Workload, sources: &Sources) -> Vec<SourceId> {
+    named_and(workload, &pattern_matches(workload, sources))
+}
+
+/// The existing sources that the workload's regular expressions match. It tries every name.
+pub(crate) fn pattern_matches(workload: &Workload, sources: &Sources) -> Vec<SourceId> {
+    let kinds = SourceKind::ALL.into_iter();
+    kinds
+        .filter(|kind| expressions(workload, *kind).next().is_some())
+        .flat_map(|kind| sources.in_namespace(kind, &workload.id.namespace))
+        .filter(|id| is_pattern_match(workload, id))
+        .cloned()
+        .collect()
+}
+
+pub(crate) fn is_pattern_match(workload: &Workload, id: &SourceId) -> bool {
+    id.namespace == workload.id.namespace
+        && expressions(workload, id.kind).any(|pattern| pattern.matches(&id.name))
+}
+
+pub(crate) fn expressions(workload: &Workload, kind: SourceKind) -> impl Iterator<Item = &Pattern> {
+    let named = workload.policy.rules(kind).named.iter();
+    named.filter(|pattern| pattern.is_expression())
+}
+
+/// The sources that the workload references or spells out, and `others`; sorted.
+pub(crate) fn named_and<'a>(
+    workload: &Workload,
+    others: impl IntoIterator<Item = &'a SourceId>,
+) -> Vec<SourceId> {
     let (policy, namespace) = (&workload.policy, &workload.id.namespace);
     let references = workload.template.references.iter();
     let mut ids: Vec<SourceId> = references
         .map(|reference| reference.source.clone())
+        .chain(policy.extras.iter().cloned())
+        .chain(others.into_iter().cloned())
         .collect();
-    ids.extend(policy.extras.iter().cloned());
     for kind in SourceKind::ALL {
-        for pattern in &policy.rules(kind).named {
-            ids.extend(
-                pattern
-                    .name()
-                    .map(|name| SourceId::new(kind, namespace.clone(), name.clone())),
-            );
-            if pattern.is_expression() {
-                let existing = sources.in_namespace(kind, namespace);
-                ids.extend(existing.filter(|id| pattern.matches(&id.name)).cloned());
-            }
-        }
+        let names = policy.rules(kind).named.iter().filter_map(Pattern::name);
+        ids.extend(names.map(|name| SourceId::new(kind, namespace.clone(), name.clone())));
     }
     ids.sort_unstable();
     ids.dedup();
@@ -129,11 +150,19 @@ pub fn uses<'a, 'b>(
     sources: &'a Sources,
     remembered: impl IntoIterator<Item = &'b SourceId>,
 ) -> Vec<Use<'a>> {
-    let mut ids = candidates(workload, sources);
-    ids.extend(remembered.into_iter().cloned());
-    ids.sort();
-    ids.dedup();
-    ids.iter()
+    let mut others = pattern_matches(workload, sources);
+    others.extend(remembered.into_iter().cloned());
+    uses_among(workload, sources, &others)
+}
+
+/// As [`uses`], for a caller that has the patterns' matches among `others` already.
+pub(crate) fn uses_among<'a, 'b>(
+    workload: &Workload,
+    sources: &'a Sources,
+    others: impl IntoIterator<Item = &'b SourceId>,
+) -> Vec<Use<'a>> {
+    named_and(workload, others)
+        .iter()
         .filter_map(|id| usage(workload, id, sources.lookup(id)).ok())
         .collect()
 }

@@ -8,6 +8,7 @@ pub mod record;
 pub use baseline::{Baseline, Entry, Overflow, Seen};
 pub use change::{Change, ChangeKind, Triggers, compare, describe};
 pub use matching::{Missing, Skip, Use, candidates, missing, usage, uses};
+pub(crate) use matching::{expressions, is_pattern_match, named_and, pattern_matches, uses_among};
 
 #[cfg(test)]
 mod tests;

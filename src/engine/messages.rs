@@ -22,9 +22,9 @@ pub enum Object {
 #[derive(Clone, Debug)]
 pub enum Input {
     Feed(Arc<Watch>, watcher::Event<Object>),
-    /// A source left its feed, and may only have lost a label.
+    /// A source left its watch, and may only have lost a label.
     Hidden(SourceId, u64),
-    /// A feed is forbidden or, if `absent`, its kind is not served.
+    /// A watch is forbidden or, if `absent`, its kind is not served.
     Refused {
         feed: Arc<Watch>,
         absent: bool,
@@ -52,6 +52,8 @@ pub enum Input {
         workload: WorkloadId,
         until: i64,
     },
+    /// When the oldest pod was created, in Unix seconds; `None` if there is none, or no telling.
+    OldestPod(WorkloadId, Option<i64>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -91,10 +93,12 @@ pub enum Effect {
     },
     /// Replaces any earlier order for this workload. Answered by [`Input::Evicted`].
     Evict(WorkloadId, Option<Eviction>),
-    /// Start this feed too.
+    /// Start this watch too.
     Watch(Watch),
     Notice(Arc<Workload>, Notice),
     Observed(Observation),
+    /// With the selector of its pods. Answered by [`Input::OldestPod`].
+    FindOldestPod(WorkloadId, Box<str>),
 }
 
 /// Every write is conditional on the resourceVersion of `workload`.
@@ -104,7 +108,7 @@ pub struct Write {
     /// The new record; `None` removes it.
     pub record: Option<String>,
     pub action: Action,
-    /// When it began to wait for room.
+    /// When it began to wait for capacity.
     pub queued: Timestamp,
 }
 
@@ -134,6 +138,15 @@ pub enum Action {
 impl Action {
     pub fn restarts(&self) -> bool {
         !matches!(self, Self::Record | Self::Resume)
+    }
+
+    /// The marker that it leaves on the workload itself.
+    pub(crate) fn marker(&self) -> Option<&Name> {
+        match self {
+            Self::Restart { marker, .. } => marker.as_ref().map(Marker::value),
+            Self::Recreate { marker } => Some(marker.value()),
+            Self::Record | Self::Resume | Self::Trigger { .. } => None,
+        }
     }
 }
 

@@ -2,146 +2,128 @@
 //!
 //! It has no client and no clock, so the property tests run the very code that runs in a cluster.
 //!
-//! - `feeds`, `sources` and `workloads` take in what the watches show.
-//! - `tracked` is what is known of one workload.
-//! - `agenda` and `turns` say which one is looked at next.
-//! - `plan` decides its next step, asking `completeness` and `weigh`; `issue` makes that a write.
+//! - `intake` keeps the `cluster` and each workload's `state` in step with the watches.
+//! - `reconcile` decides one workload's next step. `delivery` and `rollout` are its vocabulary, and
+//!   `fleet` is what it may know of the other workloads.
+//! - `scheduler` and `queue` say which workload is next, and carry the decisions out.
+//! - `snapshot` puts the command line's questions to the same code.
 
-mod agenda;
-mod bystanders;
-mod census;
-mod completeness;
-mod feeds;
-mod issue;
+mod cluster;
+mod counts;
+mod delivery;
+mod fleet;
+mod intake;
 mod messages;
 mod notice;
-mod plan;
-mod runs;
-mod scope;
+mod queue;
+mod reconcile;
+mod rollout;
+mod scheduler;
 #[cfg(test)]
 mod simulation;
-mod sources;
-mod tracked;
-mod turns;
-mod weigh;
-mod workloads;
+mod snapshot;
+mod state;
+mod unmanaged;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub use census::Counts;
+pub use counts::Counts;
+pub(crate) use delivery::Delivery;
 pub use messages::{
     Action, Capacity, Effect, Eviction, Input, Marker, Object, Observation, PodSummary, Reply,
     SourceEvent, Write,
 };
 pub use notice::Notice;
+pub(crate) use rollout::State;
+pub(crate) use snapshot::{Report, Snapshot, record_of};
 
 // The names that these were released under.
 #[doc(hidden)]
 pub use {Capacity as Room, Counts as Census};
 
-use self::agenda::Agenda;
-use self::bystanders::Bystanders;
-use self::tracked::{PodCheck, Tracked};
-use crate::accessor::Kinds;
-use crate::decide::Triggers;
-use crate::fingerprint::{Digest, Fingerprinter, Name, SourceId, WorkloadId};
-use crate::index::{Resource, Rotations, Sources, Users, Watch, WatchEvent};
-use crate::pace::canary::Canaries;
-use crate::pace::{Slots, Until, later};
-use crate::settings::Settings;
+use self::cluster::Cluster;
+use self::fleet::Fleet;
+use self::intake::WorkloadLists;
+use self::queue::WorkQueue;
+use self::state::{PodCheck, WorkloadState};
+use crate::accessor::Kind;
+use crate::fingerprint::{Fingerprinter, SourceId, WorkloadId};
+use crate::index::{Resource, Rotations, Users, Watch, WatchEvent};
+use crate::pace::{Until, later};
 
 pub struct Engine {
-    settings: Arc<Settings>,
-    kinds: Kinds,
-    key: Digest,
-    triggers: Triggers,
-    /// Counts inputs, and so orders them.
-    arrival: u64,
-    is_leading: bool,
+    cluster: Cluster,
+    fleet: Fleet,
+    queue: WorkQueue,
+    counts: Counts,
+    effects: Vec<Effect>,
 
-    sources: Sources,
+    // What only the intake needs.
+    lists: WorkloadLists,
     rotations: Rotations,
     users: Users,
-    tracked: BTreeMap<WorkloadId, Box<Tracked>>,
-    bystanders: Bystanders,
     /// For each Deployment, the Rollouts that borrow its template.
     borrowers: BTreeMap<WorkloadId, BTreeSet<WorkloadId>>,
-    /// Under a namespace selector, the namespaces that it picks, each with its arrival.
-    namespaces: Option<BTreeMap<Name, u64>>,
-    /// The Jobs whose saved copies are being finished; `None` until we know.
-    recovering: Option<BTreeSet<WorkloadId>>,
-    /// When those recoveries stop holding slots.
-    recovery_deadline: Option<Timestamp>,
+    /// The sources for which a fresh read is out.
     reading: BTreeSet<SourceId>,
-
-    slots: Slots,
-    board: Canaries,
-    agenda: Agenda,
-    census: Counts,
-    effects: Vec<Effect>,
+    /// When the Jobs that are being recovered stop holding slots.
+    recovery_deadline: Option<Timestamp>,
 }
 
 impl Engine {
-    /// Its first effects ask for the feeds that it needs.
+    /// Its first effects ask for the watches that it needs.
     pub fn new(context: &Fingerprinter) -> Self {
-        let settings = &context.settings;
-        let feeds = Watch::all(settings, &context.kinds);
+        let cluster = Cluster::new(context);
         let mut engine = Self {
-            settings: settings.clone(),
-            kinds: context.kinds.clone(),
-            key: context.key.id(),
-            triggers: Triggers::from(&**settings),
-            arrival: 0,
-            is_leading: false,
-            sources: Sources::default(),
+            fleet: Fleet::new(&cluster),
+            cluster,
+            queue: WorkQueue::default(),
+            counts: Counts::default(),
+            effects: Vec::new(),
+            lists: WorkloadLists::default(),
             rotations: Rotations::default(),
             users: Users::default(),
-            tracked: BTreeMap::new(),
-            bystanders: Bystanders::default(),
             borrowers: BTreeMap::new(),
-            namespaces: feeds
-                .iter()
-                .any(|feed| feed.resource == Resource::Namespaces)
-                .then(BTreeMap::new),
-            recovering: None,
-            recovery_deadline: None,
             reading: BTreeSet::new(),
-            slots: Slots::new(settings.max_concurrent_rollouts),
-            board: Canaries::default(),
-            agenda: Agenda::default(),
-            census: Counts::default(),
-            effects: Vec::new(),
+            recovery_deadline: None,
         };
-        engine.sources.filtered = settings.resource_label_selector.is_some();
-        for feed in feeds {
-            engine.demand(feed);
+        for watch in Watch::all(&context.settings, &context.kinds) {
+            if watch.resource == Resource::Namespaces {
+                engine.cluster.namespaces = Some(BTreeMap::new());
+            }
+            engine.start_watch(watch);
         }
         engine
     }
 
     /// Takes in one fact. Nothing is decided until [`Self::poll`].
     pub fn handle(&mut self, input: Input, now: Timestamp) {
-        let arrival = self.next_arrival();
+        let arrival = self.cluster.next_arrival();
         match input {
-            Input::Feed(feed, event) => self.on_feed(&feed, event, now),
+            Input::Feed(watch, event) => self.on_watch_event(&watch, event, now),
             Input::Hidden(id, version) => {
                 self.on_source(&id, WatchEvent::Hidden { version }, None, now)
             }
-            Input::Refused { feed, absent } => self.on_refused(&feed, absent, now),
+            Input::Refused {
+                feed: watch,
+                absent,
+            } => self.on_refused(&watch, absent, now),
             Input::Leading(is_leading) => self.on_leading(is_leading, now),
             Input::Recovering(jobs) => self.on_recovering(jobs, now),
             Input::Recovered(job) => {
-                self.recovering.as_mut().map(|jobs| jobs.remove(&job));
-                self.agenda.mark(&job);
+                self.cluster
+                    .recovering
+                    .as_mut()
+                    .map(|jobs| jobs.remove(&job));
+                self.queue.mark(&job);
             }
             Input::Written(id, reply) => {
-                self.update(&id, |tracked| tracked.replied(reply, arrival, now))
+                self.update(&id, |state| state.replied(reply, arrival, now))
             }
-            Input::Obstructed(id, why) => self.update(&id, |tracked| {
-                tracked.notices.push(Notice::Refused {
+            Input::Obstructed(id, why) => self.update(&id, |state| {
+                state.told.notices.push(Notice::Refused {
                     restart: true,
                     why,
                     is_new: true,
@@ -154,110 +136,107 @@ impl Engine {
             } => {
                 self.reading.remove(&source);
                 self.on_source(&source, sighting, Some(asked), now);
-                self.agenda.wake(&Until::Read(source));
+                self.queue.wake(&Until::Read(source));
             }
             Input::Pods {
                 workload,
                 asked,
                 pods,
-            } => self.update(&workload, |tracked| {
-                if matches!(tracked.staleness.pods, PodCheck::Asked(latest) if latest == asked) {
-                    tracked.staleness.pods = PodCheck::Known(pods);
+            } => self.update(&workload, |state| {
+                if matches!(state.staleness.pods, PodCheck::Asked(latest) if latest == asked) {
+                    state.staleness.pods = PodCheck::Known(pods);
                 }
             }),
-            Input::Evicted { workload, until } => {
-                self.update(&workload, |tracked| tracked.evicted_until = Some(until));
-            }
+            Input::OldestPod(workload, created) => self.update(&workload, |state| {
+                let check = &mut state.delivering.replacement;
+                (check.is_out, check.oldest_pod) = (false, created);
+            }),
+            Input::Evicted { workload, until } => self.update(&workload, |state| {
+                state.delivering.evicted_until = Some(until);
+            }),
         }
     }
 
     /// When [`Self::poll`] will have something to do without any input.
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        self.agenda
-            .next_deadline()
-            .into_iter()
-            .chain(self.recovery_deadline)
-            .min()
+        let lists = self.lists.deadlines().map(|(_, deadline)| deadline);
+        let own = [
+            self.queue.next_deadline(&self.cluster),
+            self.recovery_deadline,
+        ];
+        own.into_iter().flatten().chain(lists).min()
     }
 
-    /// How many writes wait for room.
+    /// How many writes wait for capacity.
     pub fn backlog(&self) -> usize {
-        self.agenda.backlog()
+        self.queue.backlog()
     }
 
     pub fn census(&self) -> &Counts {
-        &self.census
+        &self.counts
     }
 
     pub fn workloads(&self) -> usize {
-        self.census.workloads()
+        self.counts.workloads()
     }
 
     pub fn rollouts_in_flight(&self) -> usize {
-        self.slots.in_use()
+        self.fleet.slots.in_use()
     }
 
-    fn next_arrival(&mut self) -> u64 {
-        self.arrival += 1;
-        self.arrival
+    /// The kinds whose workloads we cannot see, although the cluster may have some.
+    pub(crate) fn unlisted_kinds(&self) -> BTreeSet<Kind> {
+        self.lists.unlisted_kinds()
     }
 
-    fn demand(&mut self, feed: Watch) {
-        if self.sources.feeds.expect(feed.clone()) {
-            self.effects.push(Effect::Watch(feed));
+    fn start_watch(&mut self, watch: Watch) {
+        if self.cluster.sources.feeds.expect(watch.clone()) {
+            self.effects.push(Effect::Watch(watch));
         }
     }
 
-    fn update(&mut self, id: &WorkloadId, change: impl FnOnce(&mut Tracked)) {
-        if let Some(tracked) = self.tracked.get_mut(id) {
-            change(tracked);
-            self.agenda.mark(id);
+    fn update(&mut self, id: &WorkloadId, change: impl FnOnce(&mut WorkloadState)) {
+        if let Some(state) = self.fleet.workloads.get_mut(id) {
+            change(state);
+            self.queue.mark(id);
         }
     }
 
-    fn mark_all(&mut self, is_concerned: impl Fn(&Tracked) -> bool) {
+    fn mark_all(&mut self, is_concerned: impl Fn(&WorkloadState) -> bool) {
         for (id, _) in self
-            .tracked
+            .fleet
+            .workloads
             .iter()
-            .filter(|(_, tracked)| is_concerned(tracked))
+            .filter(|(_, state)| is_concerned(state))
         {
-            self.agenda.mark(id);
+            self.queue.mark(id);
         }
-    }
-
-    fn is_paced_globally(&self) -> bool {
-        self.settings.halt_on_failure || self.settings.max_concurrent_rollouts > 0
     }
 
     fn on_leading(&mut self, is_leading: bool, now: Timestamp) {
-        for tracked in self
-            .tracked
+        for state in self
+            .fleet
+            .workloads
             .values_mut()
-            .filter(|_| is_leading && !self.is_leading)
+            .filter(|_| is_leading && !self.cluster.is_leading)
         {
-            tracked.expire_returned(now);
+            state.expire_returned(now);
         }
-        self.is_leading = is_leading;
-        for job in self.recovering.take().unwrap_or_default() {
-            self.agenda.mark(&job);
+        self.cluster.is_leading = is_leading;
+        for job in self.cluster.recovering.take().unwrap_or_default() {
+            self.queue.mark(&job);
         }
         self.mark_all(|_| true);
     }
 
     fn on_recovering(&mut self, jobs: Vec<WorkloadId>, now: Timestamp) {
         self.recovery_deadline =
-            (!jobs.is_empty()).then(|| later(now, self.settings.rollout_timeout));
+            (!jobs.is_empty()).then(|| later(now, self.cluster.settings.rollout_timeout));
         for job in &jobs {
-            self.agenda.mark(job);
+            self.queue.mark(job);
         }
-        self.recovering = Some(jobs.into_iter().collect());
-        let job = self.kinds.job.clone();
-        self.mark_all(|tracked| tracked.workload.id.kind == job);
-    }
-
-    fn is_recovering(&self, id: &WorkloadId) -> bool {
-        self.recovering
-            .as_ref()
-            .is_some_and(|jobs| jobs.contains(id))
+        self.cluster.recovering = Some(jobs.into_iter().collect());
+        let job = self.cluster.kinds.job.clone();
+        self.mark_all(|state| state.workload.id.kind == job);
     }
 }

@@ -1,7 +1,7 @@
 //! Every decision that a user can read about. One value feeds the log, the Event, the metric and the
 //! alert.
 
-use crate::accessor::Restart;
+use crate::accessor::{Kind, Restart};
 use crate::decide::record::{Outcome, RecordError};
 use crate::decide::{Change, describe};
 use crate::fingerprint::policy::Problem;
@@ -44,9 +44,23 @@ pub enum Notice {
     Contested {
         other_key: bool,
     },
+    /// The workload restarts although this kind's rollouts cannot be seen.
+    KindNotListed(Kind),
+    /// The workload is stale, and its record, which stays at `counter`, cannot be made to say so.
+    WaitNotRecorded {
+        reason: Reason,
+        changes: Vec<Change>,
+        why: String,
+        counter: u64,
+    },
 }
 
 impl Notice {
+    /// `status` reads these Events in place of the record.
+    pub(crate) const UNRECORDED_REASON: &str = "WaitNotRecorded";
+    pub(crate) const UNRECORDED_COUNTER_ANNOTATION: &str = "reroll/record";
+    pub(crate) const UNRECORDED_REPEAT_SECONDS: i64 = 600;
+
     /// The reason of its Event. Routine matters and repeats go to the log alone.
     pub fn event_reason(&self) -> Option<&'static str> {
         Some(match self {
@@ -59,7 +73,7 @@ impl Notice {
                 ..
             }
             | Self::Finished {
-                outcome: Outcome::Rolling,
+                outcome: Outcome::Rolling | Outcome::Other,
                 ..
             } => return None,
             Self::Restarted { .. } => "Reloaded",
@@ -97,6 +111,8 @@ impl Notice {
             Self::InvalidRecord(_) => "InvalidRecord",
             Self::KeyChanged => "KeyChanged",
             Self::Contested { .. } => "RecordContested",
+            Self::KindNotListed(_) => "KindNotListed",
+            Self::WaitNotRecorded { .. } => Self::UNRECORDED_REASON,
         })
     }
 
@@ -122,6 +138,8 @@ impl Notice {
             | Self::InvalidAnnotation(_)
             | Self::InvalidRecord(_)
             | Self::KeyChanged
+            | Self::KindNotListed(_)
+            | Self::WaitNotRecorded { .. }
             | Self::Contested { .. } => true,
             Self::Adopted
             | Self::Absorbed(_)
@@ -154,7 +172,7 @@ impl Notice {
             Self::Restarted { changes, run: None } => format!("{done} because {}", cause(changes)),
             Self::Undone(changes) => format!(
                 "A deploy was undone before it had replaced every pod, so the old pods have not seen \
-                 that {}. The undo is respected; restart it yourself when you are ready",
+                 that {}. The restart is due again",
                 cause(changes)
             ),
             Self::WouldRestart(changes) => {
@@ -198,7 +216,7 @@ impl Notice {
                 format!("Cannot write {RECORD_ANNOTATION}, and will keep trying: {why}")
             }
             Self::Finished { outcome, detail } => match outcome {
-                Outcome::Rolling => "The rollout is under way".into(),
+                Outcome::Rolling | Outcome::Other => "The rollout is under way".into(),
                 Outcome::Succeeded => "The rollout succeeded".into(),
                 Outcome::Failed => format!("The rollout failed: {detail}"),
                 Outcome::Owner => format!("The rollout waits for the workload's owner: {detail}"),
@@ -222,6 +240,21 @@ impl Notice {
             Self::InvalidRecord(error) => {
                 format!("Replacing {RECORD_ANNOTATION}, without a restart: {error}")
             }
+            Self::KindNotListed(kind) => format!(
+                "Going on although {} cannot be listed: their rollouts take no slot, and their \
+                 failures halt nothing, until they can",
+                kind.resource()
+            ),
+            Self::WaitNotRecorded {
+                reason,
+                changes,
+                why,
+                ..
+            } => format!(
+                "The pods are stale ({}): {}. {RECORD_ANNOTATION} cannot be written: {why}",
+                reason.as_str(),
+                cause(changes)
+            ),
             Self::KeyChanged => format!(
                 "{RECORD_ANNOTATION} was made with another key, so the workload is adopted anew; \
                  changes from before now are not caught up"

@@ -14,6 +14,8 @@ use super::SourceId;
 pub struct Digest([u8; 8]);
 
 impl Digest {
+    pub(crate) const ONES: Self = Self([0xff; 8]);
+
     /// Hashes parts that are public or already keyed. Never pass it a value.
     pub fn of<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> Self {
         let mut hasher = Hasher::default();

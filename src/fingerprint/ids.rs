@@ -106,6 +106,12 @@ impl WorkloadId {
         }
     }
 
+    /// Puts its kind, namespace and name on whatever is logged during work for it.
+    pub(crate) fn span(&self) -> tracing::Span {
+        let (kind, namespace, name) = (&*self.kind.name, &*self.namespace, &*self.name);
+        tracing::error_span!("workload", kind, namespace, name)
+    }
+
     /// The object's path on the API server.
     pub fn path(&self) -> String {
         let collection = self.kind.collection(Some(&self.namespace));

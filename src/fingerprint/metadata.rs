@@ -55,6 +55,7 @@ pub(super) struct Metadata<'a> {
     #[serde(borrow)]
     pub annotations: Option<TextMap<'a>>,
     owner_references: Option<Vec<Owner>>,
+    finalizers: Option<Vec<String>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -88,6 +89,16 @@ impl Metadata<'_> {
 
     pub fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
+    }
+
+    /// Whether it is being deleted in a way that leaves its dependents.
+    pub fn orphans_dependents(&self) -> bool {
+        self.is_deleting()
+            && self
+                .finalizers
+                .iter()
+                .flatten()
+                .any(|name| name == "orphan")
     }
 
     pub fn controller(&self) -> Option<&Owner> {

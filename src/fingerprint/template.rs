@@ -13,7 +13,7 @@ const VARIABLE_PREFIX: &str = "STAKATER_";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Template {
-    /// Differs whenever the pods would be replaced. Never stored or shown.
+    /// Differs whenever the pods would be replaced.
     pub digest: Digest,
     /// Sorted by source.
     pub references: Box<[Reference]>,
@@ -67,6 +67,12 @@ impl Template {
             selector: selector_text(selector)
                 .or_else(|| selector_text(&template["metadata"]["labels"])),
         }
+    }
+
+    /// A digest of the names of the sources that it references.
+    pub(crate) fn references_digest(&self) -> Digest {
+        let sources = self.references.iter().map(|reference| &reference.source);
+        Digest::of(sources.flat_map(|source| [source.kind.name(), &*source.name]))
     }
 
     pub fn reference(&self, source: &SourceId) -> Option<&Reference> {

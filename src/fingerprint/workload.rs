@@ -127,6 +127,9 @@ impl Fingerprinter {
             .controller()
             .filter(|owner| is_job && owner.kind == "CronJob");
 
+        let mut status = kind.status(&rest);
+        status.orphans_pods = metadata.orphans_dependents();
+
         Ok(Workload {
             uid: (*metadata.uid).into(),
             version: metadata.version()?,
@@ -154,7 +157,7 @@ impl Fingerprinter {
                 .map(|time| time.trim().parse().unwrap_or_default()),
             record: metadata.annotation(RECORD_ANNOTATION).map(Box::from),
             request: request.map(|request| truncate(request, MAX_REQUEST_BYTES).into()),
-            status: kind.status(&rest),
+            status,
             run: cronjob.map(|owner| {
                 Box::new(Run {
                     cronjob: owner.name.as_str().into(),

@@ -1,9 +1,12 @@
 //! `--halt-on-failure`: new content goes to one workload first, and no further if that one fails.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::{Blocked, Reason, Until};
 use crate::decide::Change;
+use crate::decide::record::CanaryRef;
+use crate::fingerprint::policy::CanaryChoice;
 use crate::fingerprint::{Digest, Name, SourceId, WorkloadId};
 
 // The names that these were released under.
@@ -24,27 +27,122 @@ pub struct CanaryRun {
     pub verdict: Verdict,
     /// What the workload uses of the source has changed again since.
     pub superseded: bool,
-    /// It is about to restart for that newer content, and should be the first to.
+    /// It is about to restart for that newer content, and the others wait for it.
     pub goes_first: bool,
 }
 
+impl CanaryRun {
+    pub(crate) fn new(change: Change, verdict: Verdict, superseded: bool) -> Self {
+        Self {
+            change,
+            verdict,
+            superseded,
+            goes_first: false,
+        }
+    }
+}
+
+/// How good a canary a stale workload would make. The best sorts first, field by field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Rank {
+    /// It cannot restart just now. Only a workload that must never be the canary waits for it.
+    pub is_held: bool,
+    /// False for a workload that earlier content may have broken: a fix goes to it first.
+    pub is_sound: bool,
+    pub choice: CanaryChoice,
+    /// A Job's run may do what cannot be undone.
+    pub runs_to_completion: bool,
+    /// The others would wait this much longer for its verdict.
+    pub delay: Duration,
+    /// A pod goes before its replacement is ready, so a failure takes capacity away.
+    pub loses_a_pod: bool,
+    pub replicas: i64,
+}
+
+/// What a workload means for the canaries of its sources.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct CanaryPart {
+    pub runs: Vec<CanaryRun>,
+    /// Set while it is stale and could be the canary of these sources.
+    pub offer: Option<(Rank, Vec<SourceId>)>,
+}
+
+/// A failed canary that has been deleted. Deleting it says nothing good of the content.
+struct DeletedCanary {
+    id: WorkloadId,
+    change: Change,
+}
+
 #[derive(Default)]
-struct CanaryRuns {
-    open: BTreeMap<WorkloadId, CanaryRun>,
+struct SourceCanaries {
+    running: BTreeMap<WorkloadId, CanaryRun>,
     failed: BTreeMap<WorkloadId, CanaryRun>,
     /// How many have passed with each key of each content. No key stands for unknown keys.
     passes: BTreeMap<(Digest, Option<Name>), usize>,
+    offers: BTreeSet<(Rank, WorkloadId)>,
+    deleted: Option<DeletedCanary>,
 }
 
-impl CanaryRuns {
+impl SourceCanaries {
     /// A pass proves only the keys that its workload uses.
     fn have_proven(&self, change: &Change) -> bool {
-        let mut of_content = self.passes.range((change.content, None)..);
-        let has_any = of_content
-            .next()
-            .is_some_and(|((content, _), _)| *content == change.content);
         let has_passed = |key: Option<Name>| self.passes.contains_key(&(change.content, key));
-        has_any && (has_passed(None) || change.keys.iter().cloned().map(Some).all(has_passed))
+        self.has_pass_of(change.content)
+            && (has_passed(None) || change.keys.iter().cloned().map(Some).all(has_passed))
+    }
+
+    fn has_pass_of(&self, content: Digest) -> bool {
+        let next = self.passes.range((content, None)..).next();
+        next.is_some_and(|((passed, _), _)| *passed == content)
+    }
+
+    /// The halt stays until one of the keys that the failed workload uses changes.
+    fn failure(&self, id: &WorkloadId, change: &Change) -> Option<&WorkloadId> {
+        let halts = |run: &CanaryRun| {
+            run.change.content == change.content || (!run.superseded && run.change.overlaps(change))
+        };
+        let mut failed = self.failed.iter();
+        Some(failed.find(|(other, run)| *other != id && halts(run))?.0)
+    }
+
+    /// Nobody can mend a deleted canary, so another workload's success lifts its halt too.
+    fn deleted_failure(&self, change: &Change) -> Option<&WorkloadId> {
+        let deleted = self.deleted.as_ref()?;
+        let halts = deleted.change.content == change.content || deleted.change.overlaps(change);
+        (halts && !self.have_proven(change)).then_some(&deleted.id)
+    }
+
+    /// The workload that is trying the content, or that should try it before `id` does.
+    fn canary(&self, id: &WorkloadId, part: &CanaryPart, change: &Change) -> Option<&WorkloadId> {
+        if self.have_proven(change) {
+            return None;
+        }
+        // Those that go first do not wait for each other, or none would go.
+        let goes_first = part.runs.iter().any(|run| run.goes_first);
+        let is_ahead = |run: &CanaryRun| {
+            let is_trying = run.change.content == change.content || !run.superseded;
+            (run.verdict == Verdict::Running && is_trying) || (run.goes_first && !goes_first)
+        };
+        let mut runs = self.failed.iter().chain(&self.running);
+        if let Some((other, _)) = runs.find(|(other, run)| *other != id && is_ahead(run)) {
+            return Some(other);
+        }
+        let (best, other) = self.offers.iter().find(|(_, other)| other != id)?;
+        let is_better = match &part.offer {
+            _ if goes_first => false,
+            Some((own, _)) if own.choice == CanaryChoice::Never => true,
+            Some((own, _)) => !best.is_held && (best, other) < (own, id),
+            None => !best.is_held,
+        };
+        is_better.then_some(other)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.running.is_empty()
+            && self.failed.is_empty()
+            && self.passes.is_empty()
+            && self.offers.is_empty()
+            && self.deleted.is_none()
     }
 }
 
@@ -57,132 +155,173 @@ fn proofs(change: &Change) -> impl Iterator<Item = (Digest, Option<Name>)> {
 
 #[derive(Default)]
 pub struct Canaries {
-    by_source: BTreeMap<SourceId, CanaryRuns>,
-    by_workload: BTreeMap<WorkloadId, Vec<CanaryRun>>,
+    by_source: BTreeMap<SourceId, SourceCanaries>,
+    by_workload: BTreeMap<WorkloadId, CanaryPart>,
 }
 
+static NO_PART: CanaryPart = CanaryPart {
+    runs: Vec::new(),
+    offer: None,
+};
+
 impl Canaries {
-    /// Replaces a workload's trials. Returns the sources for which that is news.
-    pub fn update(&mut self, id: &WorkloadId, trials: Vec<CanaryRun>) -> Vec<SourceId> {
-        if self
-            .by_workload
-            .get(id)
-            .map_or(trials.is_empty(), |old| *old == trials)
-        {
+    /// Replaces a workload's runs. Returns the sources for which that is news.
+    pub fn update(&mut self, id: &WorkloadId, runs: Vec<CanaryRun>) -> Vec<SourceId> {
+        self.set(id, CanaryPart { runs, offer: None })
+    }
+
+    /// Replaces a workload's part. Returns the sources for which that is news.
+    pub(crate) fn set(&mut self, id: &WorkloadId, part: CanaryPart) -> Vec<SourceId> {
+        if *self.part_of(id) == part {
             return Vec::new();
         }
         let old = self.by_workload.remove(id).unwrap_or_default();
-        for trial in &old {
-            self.withdraw(id, trial);
+        let mut news = self.file(id, &old, false);
+        news.extend(self.file(id, &part, true));
+        for source in &news {
+            self.drop_if_empty(source);
         }
-        for trial in &trials {
-            let of_source = self
-                .by_source
-                .entry(trial.change.source.clone())
-                .or_default();
-            match trial.verdict {
-                Verdict::Running => drop(of_source.open.insert(id.clone(), trial.clone())),
-                Verdict::Failed => drop(of_source.failed.insert(id.clone(), trial.clone())),
-                Verdict::Passed => {
-                    for proof in proofs(&trial.change) {
-                        *of_source.passes.entry(proof).or_default() += 1;
-                    }
-                }
-            }
-        }
-        let news = old
-            .iter()
-            .chain(&trials)
-            .map(|trial| trial.change.source.clone())
-            .collect();
-        if !trials.is_empty() {
-            self.by_workload.insert(id.clone(), trials);
+        if part != NO_PART {
+            self.by_workload.insert(id.clone(), part);
         }
         news
     }
 
-    fn withdraw(&mut self, id: &WorkloadId, trial: &CanaryRun) {
-        let Some(of_source) = self.by_source.get_mut(&trial.change.source) else {
-            return;
-        };
-        of_source.open.remove(id);
-        of_source.failed.remove(id);
-        for proof in proofs(&trial.change).filter(|_| trial.verdict == Verdict::Passed) {
-            if let Some(count) = of_source.passes.remove(&proof).filter(|count| *count > 1) {
-                of_source.passes.insert(proof, count - 1);
+    /// Enters a part under its sources, or takes it out. Returns those sources.
+    fn file(&mut self, id: &WorkloadId, part: &CanaryPart, enters: bool) -> Vec<SourceId> {
+        let mut sources = Vec::new();
+        for run in &part.runs {
+            sources.push(run.change.source.clone());
+            let of_source = self.by_source.entry(run.change.source.clone()).or_default();
+            let runs = match run.verdict {
+                Verdict::Running => &mut of_source.running,
+                Verdict::Failed => &mut of_source.failed,
+                Verdict::Passed => {
+                    for proof in proofs(&run.change) {
+                        let count = of_source.passes.remove(&proof).unwrap_or(0);
+                        let count = count.saturating_add_signed(if enters { 1 } else { -1 });
+                        of_source
+                            .passes
+                            .extend((count > 0).then_some((proof, count)));
+                    }
+                    continue;
+                }
+            };
+            runs.remove(id);
+            runs.extend(enters.then(|| (id.clone(), run.clone())));
+        }
+        let offer = part.offer.iter();
+        for (rank, offered) in offer.filter(|(rank, _)| rank.choice != CanaryChoice::Never) {
+            for source in offered {
+                sources.push(source.clone());
+                let offers = &mut self.by_source.entry(source.clone()).or_default().offers;
+                offers.remove(&(*rank, id.clone()));
+                offers.extend(enters.then(|| (*rank, id.clone())));
             }
         }
-        if of_source.open.is_empty() && of_source.failed.is_empty() && of_source.passes.is_empty() {
-            self.by_source.remove(&trial.change.source);
+        sources
+    }
+
+    fn drop_if_empty(&mut self, source: &SourceId) {
+        if self.by_source.get(source).is_some_and(|it| it.is_empty()) {
+            self.by_source.remove(source);
         }
     }
 
-    /// Blocks `id` while another workload's rollout of any of this content has failed. An edit to
-    /// keys that the failed one does not use is no new content for the keys that broke it.
-    pub fn check_halt(&self, id: &WorkloadId, changes: &[Change]) -> Result<(), Blocked> {
-        for (change, trials) in self.trials_of(changes) {
-            let halts = |trial: &CanaryRun| {
-                trial.change.content == change.content
-                    || (!trial.superseded && trial.change.overlaps(change))
-            };
-            if let Some((other, _)) = trials
-                .failed
-                .iter()
-                .find(|(other, trial)| *other != id && halts(trial))
-            {
-                let source = &change.source;
-                let detail = format!(
-                    "the rollout of {source} failed in {}; correct the source, or run `reroll release {id}`",
-                    name_for(id, other)
-                );
-                return Err(
-                    Blocked::new(Reason::Halted, detail).until(Until::Canary(source.clone()))
-                );
+    fn part_of(&self, id: &WorkloadId) -> &CanaryPart {
+        self.by_workload.get(id).unwrap_or(&NO_PART)
+    }
+
+    /// Keeps the halts of a workload that is being deleted.
+    pub(crate) fn outlive(&mut self, id: &WorkloadId) {
+        for run in self.part_of(id).runs.clone() {
+            if run.verdict == Verdict::Failed && !run.superseded {
+                self.note_deleted(id.clone(), run.change);
             }
         }
-        Ok(())
+    }
+
+    pub(crate) fn note_deleted(&mut self, id: WorkloadId, change: Change) {
+        let of_source = self.by_source.entry(change.source.clone()).or_default();
+        of_source
+            .deleted
+            .get_or_insert(DeletedCanary { id, change });
+    }
+
+    /// Lifts a deleted canary's halt if `edit` concerns the keys that it failed on.
+    pub(crate) fn note_edit(&mut self, edit: &Change) {
+        if let Some(of_source) = self.by_source.get_mut(&edit.source) {
+            of_source.deleted.take_if(|it| it.change.overlaps(edit));
+            self.drop_if_empty(&edit.source);
+        }
+    }
+
+    /// Whether some workload is trying this content, or has tried it.
+    pub(crate) fn has_run_of(&self, change: &Change) -> bool {
+        self.by_source.get(&change.source).is_some_and(|of_source| {
+            let mut runs = of_source.running.values().chain(of_source.failed.values());
+            of_source.has_pass_of(change.content)
+                || runs.any(|run| run.change.content == change.content)
+        })
+    }
+
+    /// Blocks `id` while another workload's rollout of any of this content has failed.
+    pub fn check_halt(&self, id: &WorkloadId, changes: &[Change]) -> Result<(), Blocked> {
+        let failure = self.find(changes, |of_source, change| {
+            let failure = of_source.failure(id, change);
+            failure.or_else(|| of_source.deleted_failure(change))
+        });
+        failure.map_or(Ok(()), |(Change { source, .. }, other)| {
+            let detail = format!(
+                "the rollout of {source} failed in {}; correct the source, or run `reroll release {id}`",
+                name_for(id, other)
+            );
+            Err(Blocked::new(Reason::Halted, detail).until(Until::Canary(source.clone())))
+        })
     }
 
     /// Blocks `id` while content that nobody has passed with is being tried by another workload, or
-    /// is about to be by one that the last content may have broken.
+    /// is about to be by a better canary.
     pub fn check_canary(&self, id: &WorkloadId, changes: &[Change]) -> Result<(), Blocked> {
-        // Those that go first do not wait for each other, or none would go.
-        let goes_first = self
-            .by_workload
-            .get(id)
-            .is_some_and(|trials| trials.iter().any(|trial| trial.goes_first));
-        for (change, trials) in self.trials_of(changes) {
-            if trials.have_proven(change) {
-                continue;
-            }
-            let is_ahead = |trial: &CanaryRun| {
-                let is_trying = trial.change.content == change.content || !trial.superseded;
-                (trial.verdict == Verdict::Running && is_trying)
-                    || (trial.goes_first && !goes_first)
-            };
-            let mut others = trials
-                .failed
-                .iter()
-                .chain(&trials.open)
-                .filter(|(other, _)| *other != id);
-            if let Some((other, _)) = others.find(|(_, trial)| is_ahead(trial)) {
-                let source = &change.source;
-                let detail = format!("until {} has rolled out {source}", name_for(id, other));
-                return Err(
-                    Blocked::new(Reason::Canary, detail).until(Until::Canary(source.clone()))
-                );
-            }
-        }
-        Ok(())
+        let part = self.part_of(id);
+        let canary = self.find(changes, |it, change| it.canary(id, part, change));
+        canary.map_or(Ok(()), |(Change { source, .. }, other)| {
+            let detail = format!("until {} has rolled out {source}", name_for(id, other));
+            Err(Blocked::new(Reason::Canary, detail).until(Until::Canary(source.clone())))
+        })
     }
 
-    fn trials_of<'a>(
+    /// The canary that `id` is behind, whatever else it waits for.
+    pub(crate) fn ahead_of(&self, id: &WorkloadId, changes: &[Change]) -> Option<CanaryRef> {
+        let part = self.part_of(id);
+        let deleted = self.find(changes, SourceCanaries::deleted_failure);
+        let (change, other) = deleted.or_else(|| {
+            self.find(changes, |of_source, change| {
+                let failure = of_source.failure(id, change);
+                failure.or_else(|| of_source.canary(id, part, change))
+            })
+        })?;
+        Some(CanaryRef {
+            namespace: other.namespace.clone(),
+            workload: other.to_string(),
+            source: change.source.relative_to(&id.namespace),
+            content: change.content,
+            deleted: deleted.is_some(),
+        })
+    }
+
+    /// The first of `changes` for which `pick` names a workload.
+    fn find<'a>(
         &'a self,
         changes: &'a [Change],
-    ) -> impl Iterator<Item = (&'a Change, &'a CanaryRuns)> {
-        changes
-            .iter()
-            .filter_map(|change| Some((change, self.by_source.get(&change.source)?)))
+        pick: impl Fn(&'a SourceCanaries, &Change) -> Option<&'a WorkloadId>,
+    ) -> Option<(&'a Change, &'a WorkloadId)> {
+        let picked = |change| Some((change, pick(self.of(change)?, change)?));
+        changes.iter().find_map(picked)
+    }
+
+    fn of(&self, change: &Change) -> Option<&SourceCanaries> {
+        self.by_source.get(&change.source)
     }
 }
 

@@ -38,7 +38,7 @@ pub enum Until {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Blocked {
     pub reason: Reason,
-    /// For people. It is written to the record, so it must not change while the wait goes on.
+    /// For people. A new one is announced, so it must not change while the wait goes on.
     pub detail: String,
     pub until: Option<Until>,
 }
@@ -49,6 +49,18 @@ impl Blocked {
             reason,
             detail: detail.into(),
             until: None,
+        }
+    }
+
+    pub(crate) fn when(
+        is_blocked: bool,
+        reason: Reason,
+        detail: impl FnOnce() -> String,
+    ) -> Result<(), Self> {
+        if is_blocked {
+            Err(Self::new(reason, detail()))
+        } else {
+            Ok(())
         }
     }
 

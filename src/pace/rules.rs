@@ -36,65 +36,80 @@ pub fn check_sources(missing: &[Missing], changes: &[Change]) -> Result<(), Bloc
     }
 }
 
-/// The first wait, if any, that the workload's annotations and past restarts impose at `now`.
+/// Some of the engine's gates, as they were released in the library. The engine walks its own table.
+#[doc(hidden)]
 pub fn check(workload: &Workload, notes: &Notes, now: Timestamp) -> Result<(), Blocked> {
-    let (policy, pacing) = (&workload.policy, &workload.policy.pacing);
-    if let Some(problem) = policy.problems.iter().find(|problem| problem.holds) {
-        return Err(Blocked::new(Reason::InvalidAnnotation, problem.to_string()));
-    }
-    if pacing.hold {
-        return Err(Blocked::new(
-            Reason::Hold,
-            format!("remove {HOLD}, or run `reroll release {}`", workload.id),
-        ));
-    }
-    if workload.id.kind.restart == Restart::Trigger
-        && workload.status.paused
-        && !policy.run_when_suspended
-    {
-        let detail = format!("it is suspended; resume it, or set {RUN_WHEN_SUSPENDED}: \"true\"");
-        return Err(Blocked::new(Reason::Suspended, detail));
-    }
+    check_annotations(workload)?;
+    check_hold(workload)?;
+    check_suspended(workload)?;
+    check_min_interval(workload, notes, now)?;
+    check_flapping(notes, now)?;
+    check_window(workload, now)
+}
 
-    let not_before = |time: Timestamp, reason, why: &dyn Fn() -> String| {
-        if time <= now {
-            return Ok(());
-        }
-        let detail = format!("until {}: {}", whole_seconds(time), why());
-        Err(Blocked::new(reason, detail).until(Until::Time(time)))
+pub(crate) fn check_annotations(workload: &Workload) -> Result<(), Blocked> {
+    match workload.policy.problems.iter().find(|it| it.holds) {
+        Some(problem) => Err(Blocked::new(Reason::InvalidAnnotation, problem.to_string())),
+        None => Ok(()),
+    }
+}
+
+pub(crate) fn check_hold(workload: &Workload) -> Result<(), Blocked> {
+    Blocked::when(workload.policy.pacing.hold, Reason::Hold, || {
+        format!("remove {HOLD}, or run `reroll release {}`", workload.id)
+    })
+}
+
+pub(crate) fn check_suspended(workload: &Workload) -> Result<(), Blocked> {
+    let is_suspended = workload.id.kind.restart == Restart::Trigger && workload.status.paused;
+    let waits = is_suspended && !workload.policy.run_when_suspended;
+    Blocked::when(waits, Reason::Suspended, || {
+        format!("it is suspended; resume it, or set {RUN_WHEN_SUSPENDED}: \"true\"")
+    })
+}
+
+pub(crate) fn check_min_interval(
+    workload: &Workload,
+    notes: &Notes,
+    now: Timestamp,
+) -> Result<(), Blocked> {
+    let interval = workload.policy.pacing.min_interval;
+    let last = notes.last.as_ref().filter(|_| !interval.is_zero());
+    let allowed = last.map_or(now, |last| later(last.at, interval));
+    not_before(allowed, now, Reason::MinInterval, || {
+        format!("restarts are at least {} apart", friendly(interval))
+    })
+}
+
+pub(crate) fn check_flapping(notes: &Notes, now: Timestamp) -> Result<(), Blocked> {
+    let allowed = notes.flap.next_allowed().unwrap_or(now);
+    not_before(allowed, now, Reason::Flapping, || {
+        format!(
+            "its sources keep changing, so restarts are now {} apart; \
+             check whether each restart changes a source again",
+            friendly(notes.flap.spacing())
+        )
+    })
+}
+
+pub(crate) fn check_window(workload: &Workload, now: Timestamp) -> Result<(), Blocked> {
+    let Some(window) = &workload.policy.pacing.window else {
+        return Ok(());
     };
-    if let Some(last) = notes
-        .last
-        .as_ref()
-        .filter(|_| !pacing.min_interval.is_zero())
-    {
-        let why = || {
-            format!(
-                "restarts are at least {} apart",
-                friendly(pacing.min_interval)
-            )
-        };
-        not_before(
-            later(last.at, pacing.min_interval),
-            Reason::MinInterval,
-            &why,
-        )?;
-    }
-    if let Some(allowed) = notes.flap.next_allowed() {
-        let spacing = friendly(notes.flap.spacing());
-        let why = || {
-            format!(
-                "its sources keep changing, so restarts are now {spacing} apart; \
-                 check whether each restart changes a source again"
-            )
-        };
-        not_before(allowed, Reason::Flapping, &why)?;
-    }
-    if let Some(window) = &pacing.window {
-        let opens = window.next_open(now).unwrap_or(Timestamp::MAX);
-        not_before(opens, Reason::Window, &|| format!("the window is {window}"))?;
-    }
-    Ok(())
+    let opens = window.next_open(now).unwrap_or(Timestamp::MAX);
+    not_before(opens, now, Reason::Window, || {
+        format!("the window is {window}")
+    })
+}
+
+pub(crate) fn not_before(
+    time: Timestamp,
+    now: Timestamp,
+    reason: Reason,
+    why: impl FnOnce() -> String,
+) -> Result<(), Blocked> {
+    let detail = || format!("until {}: {}", whole_seconds(time), why());
+    Blocked::when(time > now, reason, detail).map_err(|blocked| blocked.until(Until::Time(time)))
 }
 
 /// Such as `1h 30m`.

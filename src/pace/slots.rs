@@ -42,6 +42,14 @@ impl Slots {
         self.limit > 0 && !self.holders.contains(id)
     }
 
+    pub(crate) fn is_full(&self) -> bool {
+        self.limit > 0 && self.holders.len() >= self.limit
+    }
+
+    pub(crate) fn has_waiter_besides(&self, id: &WorkloadId) -> bool {
+        self.waiting.keys().any(|other| other != id)
+    }
+
     /// States whether `id` holds a slot and, if it waits for one, since when it has been stale.
     pub fn update(&mut self, id: &WorkloadId, holds: bool, waits_since: Option<Timestamp>) {
         if self.holders.contains(id) == holds && self.waiting.get(id).copied() == waits_since {

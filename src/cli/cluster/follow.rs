@@ -1,6 +1,6 @@
 //! Lists workloads, then follows them with the controller's own watcher.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 use futures::stream::{self, LocalBoxStream, SelectAll, StreamExt};
@@ -16,6 +16,15 @@ use crate::watch::Watcher;
 pub enum Update {
     Changed(Box<Workload>),
     Deleted(WorkloadId),
+}
+
+impl Update {
+    pub fn apply_to(self, workloads: &mut BTreeMap<WorkloadId, Workload>) {
+        match self {
+            Self::Changed(workload) => workloads.insert(workload.id.clone(), *workload),
+            Self::Deleted(id) => workloads.remove(&id),
+        };
+    }
 }
 
 /// No watch is opened before the first call of [`Follower::next`].

@@ -97,6 +97,8 @@ impl Session {
                 }
             }
         }
+        self.lacks_workloads
+            .update(|lacks| lacks || !forbidden.is_empty());
         let refusal = format!("you may not list {} {}", forbidden.join(", "), place(scope));
         match (forbidden.is_empty(), listed.is_empty()) {
             (true, _) => {}

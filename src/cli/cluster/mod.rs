@@ -4,25 +4,31 @@ mod follow;
 mod installation;
 mod inventory;
 mod lookup;
+mod neighbours;
+mod unrecorded;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
+use jiff::Timestamp;
 
 pub use follow::{Follower, Update};
 pub use installation::{Installation, Provenance};
 pub use inventory::{Inventory, Reading, Unwatched, labels_of};
 pub use lookup::Found;
 use lookup::{list, query};
+pub use neighbours::Neighbours;
+pub use unrecorded::UnrecordedWaits;
 
 use super::args::Program;
 use super::finding::{Finding, shell_word};
 use super::output;
 use crate::accessor::{Kinds, Origin};
 use crate::api::Api;
-use crate::fingerprint::{Fingerprinter, Key, Name, WorkloadId};
+use crate::engine::Snapshot;
+use crate::fingerprint::{Fingerprinter, Key, Name, Workload, WorkloadId};
 use crate::settings::{Detect, Settings};
 
 /// How many requests one command has in flight.
@@ -47,6 +53,8 @@ pub struct Session {
     /// Every kind that can be named, including those that the controller leaves alone.
     pub kinds: Kinds,
     notes: RefCell<Vec<String>>,
+    /// Some list of workloads was refused.
+    lacks_workloads: Cell<bool>,
 }
 
 impl Session {
@@ -86,11 +94,22 @@ impl Session {
             fingerprinter,
             kinds,
             notes: RefCell::default(),
+            lacks_workloads: Cell::new(false),
         })
     }
 
     pub fn settings(&self) -> &Settings {
         &self.installation.settings
+    }
+
+    /// The engine's view of `workloads`, yet to be settled.
+    pub fn snapshot<'a>(
+        &self,
+        workloads: impl IntoIterator<Item = &'a Workload>,
+        now: Timestamp,
+    ) -> Snapshot {
+        let is_complete = self.installation.home().is_some() && !self.lacks_workloads.get();
+        Snapshot::new(&self.fingerprinter, workloads, is_complete, now)
     }
 
     /// The namespace to list in, or `None` for all.

@@ -14,7 +14,7 @@ use crate::settings::Settings;
 use crate::text::nearest;
 
 /// The annotations that say when and how, and so do nothing without an opt-in.
-pub const PACING: [&str; 9] = [
+pub const PACING: [&str; 10] = [
     policy::STRATEGY,
     policy::KEYS,
     policy::IGNORE_KEYS,
@@ -23,6 +23,7 @@ pub const PACING: [&str; 9] = [
     policy::WINDOW,
     policy::HOLD,
     policy::AFTER,
+    policy::CANARY,
     policy::RUN_WHEN_SUSPENDED,
 ];
 

@@ -10,11 +10,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::args::ExplainArgs;
-use super::cluster::{CONCURRENCY, Found, Inventory, Session, place};
+use super::cluster::{CONCURRENCY, Found, Inventory, Neighbours, Session, place};
 use super::finding::Finding;
-use super::state::{ObjectRef, Standing, is_managed, record_of};
+use super::state::{ObjectRef, Standing, is_managed};
 use super::{names, output};
 use crate::decide::{Skip, candidates, usage};
+use crate::engine::record_of;
+use crate::fingerprint::policy::CanaryChoice;
 use crate::fingerprint::{Pattern, SourceId, SourceKind, Workload};
 use crate::settings::format_duration;
 use link::Link;
@@ -148,10 +150,13 @@ async fn of_workload(
         session, &inventory, workload, object,
     ));
     let opted_in = is_managed(session, workload);
+    let snapshot = Neighbours::new(session, None)
+        .snapshot([workload].into_iter())
+        .await;
     Ok(OfWorkload {
         object: (&workload.id).into(),
         opted_in,
-        status: opted_in.then(|| Standing::of(session, workload)),
+        status: opted_in.then(|| Standing::of(session, &snapshot, workload)),
         pacing: if opted_in {
             pacing(workload)
         } else {
@@ -173,6 +178,9 @@ async fn of_source(session: &Session, id: &SourceId) -> anyhow::Result<OfSource>
         session.stock(&mut inventories, [id.clone()])
     )?;
     let facts = inventory.facts(id);
+    let snapshot = session
+        .snapshot(&workloads, jiff::Timestamp::now())
+        .settle();
     workloads.retain(|workload| {
         let verdict = usage(workload, id, inventory.sources.lookup(id));
         let is_named = workload
@@ -208,7 +216,7 @@ async fn of_source(session: &Session, id: &SourceId) -> anyhow::Result<OfSource>
     let mut unique = std::collections::HashSet::new();
     findings.retain(|finding| unique.insert(finding.message.clone()));
     let link = |workload: &Workload| Link {
-        status: is_managed(session, workload).then(|| Standing::of(session, workload)),
+        status: is_managed(session, workload).then(|| Standing::of(session, &snapshot, workload)),
         ..Link::new(session, &inventory, workload, id, (&workload.id).into())
     };
     let mut workloads: Vec<Link> = workloads.iter().map(link).collect();
@@ -240,6 +248,14 @@ fn pacing(workload: &Workload) -> Vec<String> {
         ("window", pacing.window.as_ref().map(ToString::to_string)),
         ("hold", pacing.hold.then(|| "true".into())),
         ("after", (!after.is_empty()).then(|| after.join(" and "))),
+        (
+            "canary",
+            match policy.canary {
+                CanaryChoice::First => Some("first".into()),
+                CanaryChoice::Never => Some("never".into()),
+                CanaryChoice::Unset => None,
+            },
+        ),
         ("pause-period", pacing.pause_period.map(format_duration)),
     ];
     terms

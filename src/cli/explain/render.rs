@@ -5,7 +5,8 @@ use jiff::Timestamp;
 use super::link::{KeyVerdict, Link};
 use super::{Explanation, OfSource, OfWorkload};
 use crate::cli::output::{FAINT, GOOD, Line, PENDING, Page, STRONG, Tree};
-use crate::cli::state::{ObjectRef, State, age};
+use crate::cli::state::{ObjectRef, age};
+use crate::engine::State;
 
 /// Past this many keys, a line gives the number of the rest.
 const MAX_KEYS_SHOWN: usize = 24;

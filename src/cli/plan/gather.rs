@@ -22,6 +22,8 @@ pub struct Scene {
     /// The sources whose content changes, each with its position in the input.
     pub changed: BTreeMap<SourceId, (usize, SourceEdit)>,
     pub subjects: BTreeMap<WorkloadId, PlannedWorkload>,
+    /// The other workloads of their namespaces, for which they may have to wait.
+    pub others: Vec<Workload>,
     pub warnings: Vec<Finding>,
 }
 
@@ -79,9 +81,10 @@ pub async fn gather(
                 .and_modify(|subject| subject.sources.push(id.clone()));
         }
     }
-    scene
-        .subjects
-        .retain(|_, subject| !subject.sources.is_empty() || subject.changes_template());
+    let is_other =
+        |_: &_, it: &mut PlannedWorkload| it.sources.is_empty() && !it.changes_template();
+    let others = scene.subjects.extract_if(.., is_other);
+    scene.others = others.map(|(_, other)| other.after).collect();
 
     // A missing source holds a restart back, whether or not it is in the input.
     let references = scene

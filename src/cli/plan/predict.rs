@@ -7,14 +7,14 @@ use super::{Consequence, Hold, Item, Plan, PlannedCause, Untouched};
 use crate::accessor::Restart;
 use crate::cli::cluster::Session;
 use crate::cli::finding::Finding;
-use crate::cli::state::record_of;
 use crate::decide::{
     Change, ChangeKind, Seen, Skip, Triggers, Use, compare, describe, missing, usage,
 };
+use crate::engine::{Delivery, Snapshot, record_of};
 use crate::fingerprint::{SourceId, Workload};
 use crate::index::Lookup;
-use crate::pace::{Reason, rules};
-use crate::settings::{Strategy, format_duration};
+use crate::pace::Reason;
+use crate::settings::format_duration;
 
 /// What one source's change does to one workload.
 enum Impact {
@@ -31,9 +31,23 @@ pub(super) fn predict(session: &Session, mut scene: Scene, now: Timestamp) -> Pl
         warnings: std::mem::take(&mut scene.warnings),
         ..Plan::default()
     };
-    for subject in scene.subjects.values() {
+    let applied: Vec<Workload> = scene.subjects.values().map(as_applied).collect();
+    let mut snapshot = session.snapshot(applied.iter().chain(&scene.others), now);
+    let mut restarting = Vec::new();
+    for (id, subject) in &scene.subjects {
         plan.warnings.extend(newly_missing(&scene, subject));
-        judge(session, &scene, subject, now, &mut plan);
+        let position = plan.items.len();
+        let changes = judge(session, &scene, subject, snapshot.delivery(id), &mut plan);
+        let action = plan.items.get(position).map(|item| item.action);
+        snapshot.suppose(id, &changes, action == Some(Consequence::Apply));
+        if action.is_some_and(|action| action != Consequence::Apply) {
+            restarting.push((position, &subject.after));
+        }
+    }
+    snapshot.suppose_sources(std::mem::take(&mut scene.after.sources));
+    let mut snapshot = snapshot.settle();
+    for (position, workload) in restarting {
+        plan.items[position].holds = holds(&mut snapshot, workload);
     }
     plan.items.sort_by(|a, b| a.object.cmp(&b.object));
     plan.untouched.sort_by(|a, b| a.object.cmp(&b.object));
@@ -42,13 +56,23 @@ pub(super) fn predict(session: &Session, mut scene: Scene, now: Timestamp) -> Pl
     plan
 }
 
+/// The workload just after the apply, which raises its generation if its template changes.
+fn as_applied(subject: &PlannedWorkload) -> Workload {
+    let mut workload = subject.after.clone();
+    workload.generation = workload
+        .generation
+        .saturating_add(subject.changes_template().into());
+    workload
+}
+
+/// Adds the workload to the plan. Returns the changes that concern it.
 fn judge(
     session: &Session,
     scene: &Scene,
     subject: &PlannedWorkload,
-    now: Timestamp,
+    delivery: Option<Delivery>,
     plan: &mut Plan,
-) {
+) -> Vec<Change> {
     let workload = &subject.after;
     let (mut changes, mut doubts, mut reasons) = (Vec::new(), Vec::new(), Vec::new());
     for id in &subject.sources {
@@ -66,7 +90,8 @@ fn judge(
         plan.untouched.push(Untouched {
             object: (&workload.id).into(),
             why,
-        })
+        });
+        changes.clone()
     };
     let is_late = |change: &&Change| {
         subject.position.is_some_and(|own| {
@@ -103,21 +128,22 @@ fn judge(
         plan.warnings.push(Finding::new("immutable", message));
     }
 
-    let is_notified = workload.policy.strategy == Strategy::Notify;
+    let is_notified = delivery == Some(Delivery::Notify);
     let rolls_in_part =
         subject.changes_template() && restart == Restart::Patch && workload.status.replaces_a_pod();
-    let action = match restart {
+    let action = match delivery {
         _ if rolls_anyway || (rolls_in_part && (changes.is_empty() || is_notified)) => {
             Consequence::Apply
         }
-        _ if changes.is_empty() && reasons.is_empty() => return,
-        _ if changes.is_empty() => return untouched(reasons.join("; ")),
-        _ if is_notified => {
+        _ if changes.is_empty() && reasons.is_empty() => return changes,
+        Some(Delivery::Notify) if !changes.is_empty() => {
             return untouched("its strategy is notify, so it is only reported as stale".into());
         }
-        Restart::Patch => Consequence::Restart,
-        Restart::Recreate => Consequence::Recreate,
-        Restart::Trigger => Consequence::Trigger,
+        None | Some(Delivery::Notify) => return untouched(reasons.join("; ")),
+        _ if changes.is_empty() => return untouched(reasons.join("; ")),
+        Some(Delivery::Template(_) | Delivery::Field(_) | Delivery::Evict) => Consequence::Restart,
+        Some(Delivery::Recreate(_)) => Consequence::Recreate,
+        Some(Delivery::Trigger(_)) => Consequence::Trigger,
     };
     let certain = action == Consequence::Apply || doubts.len() < changes.len();
     let causes = describe(&changes, &workload.id.namespace);
@@ -135,13 +161,10 @@ fn judge(
         strategy: workload.policy.strategy.as_str(),
         certain,
         why,
-        holds: if action == Consequence::Apply {
-            Vec::new()
-        } else {
-            holds(scene, workload, &changes, now)
-        },
+        holds: Vec::new(),
         causes: changes.iter().map(cause).collect(),
     });
+    changes
 }
 
 fn cause(change: &Change) -> PlannedCause {
@@ -164,6 +187,9 @@ fn effect(session: &Session, scene: &Scene, subject: &PlannedWorkload, id: &Sour
     };
     if let Some(finding) = session.out_of_scope(&subject.after.id) {
         return Impact::None(finding.message);
+    }
+    if session.settings().webhook_url.is_some() {
+        return Impact::None("the controller is in webhook-only mode, and restarts nothing".into());
     }
     if let Some(unwatched) = scene.after.facts(id).unwatched {
         return Impact::None(unwatched.why().into());
@@ -225,43 +251,24 @@ fn effect(session: &Session, scene: &Scene, subject: &PlannedWorkload, id: &Sour
     }
 }
 
-fn holds(scene: &Scene, workload: &Workload, changes: &[Change], now: Timestamp) -> Vec<Hold> {
-    let notes = record_of(workload)
-        .map(|record| record.body.notes)
-        .unwrap_or_default();
-    let checks = [
-        rules::check_sources(&missing(workload, &scene.after.sources), changes),
-        rules::check(workload, &notes, now),
-    ];
-    let blocks = checks.into_iter().filter_map(Result::err);
-    let mut holds: Vec<Hold> = blocks
-        .map(|blocked| Hold {
-            reason: blocked.reason.as_str(),
-            detail: blocked.detail,
-        })
+/// The gates that the restart would wait at, and what would keep it from the pods after those.
+fn holds(snapshot: &mut Snapshot, workload: &Workload) -> Vec<Hold> {
+    let hold = |reason, detail| Hold { reason, detail };
+    let gates = snapshot.admit(&workload.id).into_iter();
+    let mut holds: Vec<Hold> = gates
+        .map(|it| hold(it.reason.as_str(), it.detail))
         .collect();
-
-    let pacing = &workload.policy.pacing;
-    if !pacing.after.is_empty() {
-        let names: Vec<String> = pacing.after.iter().map(ToString::to_string).collect();
-        holds.push(Hold {
-            reason: Reason::After.as_str(),
-            detail: format!("until {} has rolled out", names.join(" and ")),
-        });
-    }
-    if let Some(period) = pacing.pause_period {
-        holds.push(Hold {
-            reason: "pause",
-            detail: format!("it is paused for {} first", format_duration(period)),
-        });
-    }
-    let is_ours_to_move =
-        workload.policy.strategy == Strategy::Evict || workload.paused_at.is_some();
-    if let Some(why) = workload.status.on_hold.filter(|_| !is_ours_to_move) {
-        holds.push(Hold {
-            reason: "owner",
-            detail: why.into(),
-        });
+    if snapshot
+        .delivery(&workload.id)
+        .is_some_and(Delivery::relies_on_controller)
+    {
+        let pause = workload.policy.pacing.pause_period.map(format_duration);
+        holds.extend(pause.map(|period| hold("pause", format!("it is paused for {period} first"))));
+        let on_hold = workload
+            .status
+            .on_hold
+            .filter(|_| workload.paused_at.is_none());
+        holds.extend(on_hold.map(|why| hold("owner", why.into())));
     }
     holds
 }
@@ -290,7 +297,7 @@ fn newly_missing(scene: &Scene, subject: &PlannedWorkload) -> Vec<Finding> {
         .collect()
 }
 
-/// The waits that depend on whose turn it is.
+/// Says once which of the controller's settings make the restarts take turns.
 fn shared_pacing(session: &Session, items: &[Item]) -> Vec<Finding> {
     let settings = session.settings();
     let ours = items

@@ -15,10 +15,11 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::args::RequestArgs;
-use super::cluster::{CONCURRENCY, Follower, Session, Update};
+use super::cluster::{CONCURRENCY, Follower, Neighbours, Session, Update};
 use super::output;
 use super::state::Standing;
 use crate::accessor::Kind;
+use crate::engine::Snapshot;
 use crate::fingerprint::{Name, Workload, WorkloadId};
 use crate::settings::format_duration;
 use progress::ProgressView;
@@ -40,22 +41,21 @@ pub async fn run(
     let ticket = |workload: Workload| (workload.id.clone(), Ticket::new(purpose, workload));
     let mut tickets: BTreeMap<WorkloadId, Ticket> = workloads.into_iter().map(ticket).collect();
 
+    let mut neighbours = Neighbours::new(session, None);
     let ending = tokio::select! {
         // The signals must be caught before the first release is sent.
         biased;
         Ok(()) = interruption(), if purpose == Purpose::Release => Err(anyhow!("interrupted")),
         () = tokio::time::sleep(timeout), if !timeout.is_zero() => Ok(()),
-        result = follow(session, &mut tickets, &mut progress) => result,
+        result = follow(session, &mut tickets, &mut neighbours, &mut progress) => result,
     };
     stream::iter(tickets.values())
         .for_each_concurrent(CONCURRENCY, |ticket| ticket.withdraw(session))
         .await;
     ending?;
 
-    let verdicts: Vec<(Answer, Standing)> = tickets
-        .values()
-        .map(|ticket| ticket.verdict(session))
-        .collect();
+    let snapshot = neighbours.known_snapshot(tickets.values().filter_map(Ticket::workload));
+    let verdicts = verdicts(session, &tickets, &snapshot);
     progress.finish(&verdicts)?;
     if let Some(format) = args.output {
         let items: Vec<&Standing> = verdicts.iter().map(|(_, standing)| standing).collect();
@@ -102,6 +102,17 @@ pub async fn run(
     Ok(())
 }
 
+fn verdicts(
+    session: &Session,
+    tickets: &BTreeMap<WorkloadId, Ticket>,
+    snapshot: &Snapshot,
+) -> Vec<(Answer, Standing)> {
+    tickets
+        .values()
+        .map(|ticket| ticket.verdict(session, snapshot))
+        .collect()
+}
+
 async fn interruption() -> std::io::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     tokio::select! {
@@ -114,6 +125,7 @@ async fn interruption() -> std::io::Result<()> {
 async fn follow(
     session: &Session,
     tickets: &mut BTreeMap<WorkloadId, Ticket>,
+    neighbours: &mut Neighbours<'_>,
     progress: &mut ProgressView,
 ) -> anyhow::Result<()> {
     let mut follower = Follower::new(session);
@@ -148,22 +160,22 @@ async fn follow(
                 };
                 let Some(ticket) = tickets.get_mut(&id) else { continue };
                 ticket.observe(workload);
-                progress.change(&ticket.verdict(session))?;
                 // Among many, a tick's look at all of them is soon enough.
                 if pending > CONCURRENCY {
                     continue;
                 }
             }
+            () = neighbours.changed() => continue,
             _ = ticks.tick() => {
                 let sends = stream::iter(tickets.values_mut()).map(|ticket| ticket.send(session));
                 let results: Vec<_> = sends.buffer_unordered(CONCURRENCY).collect().await;
                 results.into_iter().collect::<anyhow::Result<()>>()?;
             }
         }
-        let verdicts: Vec<_> = tickets
-            .values()
-            .map(|ticket| ticket.verdict(session))
-            .collect();
+        let snapshot = neighbours
+            .snapshot(tickets.values().filter_map(Ticket::workload))
+            .await;
+        let verdicts = verdicts(session, tickets, &snapshot);
         progress.refresh(&verdicts)?;
         let count = |wanted| {
             verdicts

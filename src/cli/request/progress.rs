@@ -43,7 +43,7 @@ impl ProgressView {
     }
 
     /// In a pipe, prints a line if this is news.
-    pub fn change(&mut self, (verdict, standing): &(Answer, Standing)) -> io::Result<()> {
+    fn change(&mut self, (verdict, standing): &(Answer, Standing)) -> io::Result<()> {
         // Neither is worth a line yet: each request has a moment of the first, and a Deployment's
         // annotation a moment of the second.
         let is_fleeting = *verdict == Answer::Pending

@@ -7,8 +7,9 @@ use anyhow::bail;
 use crate::cli::args::SelectionArgs;
 use crate::cli::cluster::{Found, Inventory, Session, place};
 use crate::cli::names;
-use crate::cli::state::{is_managed, record_of};
+use crate::cli::state::is_managed;
 use crate::decide::usage;
+use crate::engine::record_of;
 use crate::fingerprint::{Name, SourceId, Workload};
 
 pub async fn find(

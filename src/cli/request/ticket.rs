@@ -7,18 +7,19 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use crate::accessor::Restart;
 use crate::accessor::json::text;
-use crate::accessor::{Progress, Restart};
 use crate::api::Patch;
 use crate::cli::cluster::Session;
-use crate::cli::managers::last_deploy;
-use crate::cli::state::{Standing, State, is_managed, record_of};
-use crate::decide::record::{LastRestart, Outcome};
+use crate::cli::state::{Standing, is_managed};
+use crate::engine::{Report, Snapshot, State, record_of};
 use crate::fingerprint::{Name, RELEASE_VERB, REQUEST_ANNOTATION, Workload};
-use crate::pace::{Reason, later};
+use crate::pace::Reason;
 
 /// A running controller answers at once, unless a debounce is under way.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// How long a request waits for the workload's controller to report on its spec.
+const LONGEST_YIELD: Duration = Duration::from_secs(2);
 
 pub const UNANSWERED: &str = "unanswered";
 pub const NO_ANSWER: &str = "the controller has not answered; is reroll running?";
@@ -55,8 +56,6 @@ pub struct Ticket {
     stage: Stage,
     /// The token that we may have put on the workload.
     token: Option<String>,
-    /// When someone last wrote to the pod template, as of our request.
-    deployed: Option<Timestamp>,
     began: Instant,
     last_restart_before: Option<Timestamp>,
 }
@@ -74,9 +73,13 @@ impl Ticket {
             is_gone: false,
             stage: Stage::Unsent,
             token: None,
-            deployed: None,
             began: Instant::now(),
         }
+    }
+
+    /// Its latest view, unless it is gone.
+    pub fn workload(&self) -> Option<&Workload> {
+        (!self.is_gone).then_some(&self.workload)
     }
 
     /// Takes in a newer view; `None` if the workload is gone.
@@ -111,6 +114,11 @@ impl Ticket {
     pub async fn send(&mut self, session: &Session) -> anyhow::Result<()> {
         // Overwriting someone's release would cancel it.
         let must_yield = self.purpose == Purpose::Wait && self.has_open_release();
+        // A write that overtakes the Deployment controller's first report on a new template
+        // switches the progress deadline off.
+        let (status, generation) = (&self.workload.status, self.workload.generation);
+        let is_unreported = status.is_reported() && !status.covers(generation);
+        let must_yield = must_yield || (is_unreported && self.began.elapsed() < LONGEST_YIELD);
         if self.stage != Stage::Unsent || self.is_gone || must_yield {
             return Ok(());
         }
@@ -133,7 +141,6 @@ impl Ticket {
         match reply {
             Ok(reply) => {
                 let written = text(&reply["metadata"]["resourceVersion"]).parse();
-                self.deployed = last_deploy(&reply["metadata"], &id.kind.pod_template);
                 self.stage = Stage::Sent {
                     version: written.unwrap_or(version.saturating_add(1)),
                     replaced: self.workload.request.clone(),
@@ -178,54 +185,36 @@ impl Ticket {
         }
     }
 
-    pub fn verdict(&self, session: &Session) -> (Answer, Standing) {
-        let standing = Standing::of(session, &self.workload);
-        let (verdict, amendment) =
-            if self.is_gone && self.workload.id.kind.restart == Restart::Recreate {
-                (
-                    Answer::Pending,
-                    Some((
-                        State::Waiting,
-                        "deleted",
-                        "until it is created again".into(),
-                    )),
-                )
-            } else if self.is_gone {
-                (
-                    Answer::Failed,
-                    Some((State::Failed, "deleted", "it no longer exists".into())),
-                )
-            } else if !is_managed(session, &self.workload) {
-                (
-                    Answer::Failed,
-                    Some((
-                        State::Failed,
-                        "opted-out",
-                        "it is no longer opted in".into(),
-                    )),
-                )
-            } else if self.stage != Stage::Answered {
-                (
-                    Answer::Pending,
-                    Some((State::Waiting, UNANSWERED, self.silence())),
-                )
-            } else if self.purpose == Purpose::Release {
-                self.after_release(&standing)
-            } else {
-                self.after_wait(session, &standing)
-            };
-        match amendment {
-            Some((state, reason, detail)) => (
-                verdict,
-                Standing {
-                    state,
-                    reason,
-                    detail,
-                    ..standing
-                },
-            ),
-            None => (verdict, standing),
-        }
+    pub fn verdict(&self, session: &Session, snapshot: &Snapshot) -> (Answer, Standing) {
+        use State::{Failed, Waiting};
+        let standing = Standing::of(session, snapshot, &self.workload);
+        let report = if self.is_gone && self.workload.id.kind.restart == Restart::Recreate {
+            Report::new(Waiting, "deleted", "until it is created again")
+        } else if self.is_gone {
+            Report::new(Failed, "deleted", "it no longer exists")
+        } else if !is_managed(session, &self.workload) {
+            Report::new(Failed, "opted-out", "it is no longer opted in")
+        } else if self.stage != Stage::Answered {
+            Report::new(Waiting, UNANSWERED, self.silence())
+        } else if self.purpose == Purpose::Release {
+            return self.after_release(standing);
+        } else {
+            // The content may be going out with someone else's deploy.
+            let with_pods = snapshot.report_with_pods(&self.workload.id);
+            match with_pods
+                .filter(|it| standing.state == State::Current && it.state != State::Current)
+            {
+                Some(report) => report,
+                None => Report::new(standing.state, standing.reason, &standing.detail),
+            }
+        };
+        let answer = match report.state {
+            State::Current => Answer::Done,
+            Failed => Answer::Failed,
+            Waiting if report.reason == Reason::Halted.as_str() => Answer::Failed,
+            Waiting | State::Rolling => Answer::Pending,
+        };
+        (answer, standing.amended(report))
     }
 
     /// Empty while the silence is nothing unusual.
@@ -242,75 +231,14 @@ impl Ticket {
         }
     }
 
-    fn after_release(&self, standing: &Standing) -> (Answer, Amendment) {
-        if last_restart(&self.workload) != self.last_restart_before {
-            (
-                Answer::Done,
-                Some((standing.state, "released", standing.cause().into())),
-            )
+    fn after_release(&self, standing: Standing) -> (Answer, Standing) {
+        let report = if last_restart(&self.workload) != self.last_restart_before {
+            Report::new(standing.state, "released", standing.cause())
         } else if standing.waiting_since.is_some() {
-            (Answer::Failed, None)
+            return (Answer::Failed, standing);
         } else {
-            (
-                Answer::Done,
-                Some((standing.state, "nothing-to-release", String::new())),
-            )
-        }
-    }
-
-    /// Whether the workload's own status says more than the outcome of our last restart.
-    fn is_overtaken(&self, session: &Session, last: &LastRestart) -> bool {
-        let is_recent = |time| Timestamp::now() <= later(time, session.settings().rollout_timeout);
-        if last.outcome == Outcome::Reverted {
-            // The record says so until our next restart, however many deploys come between.
-            return !is_recent(last.at);
-        }
-        // A deploy may be the fix. One that took newer content out has cleared `telling`; any other
-        // gets as long as a rollout of ours.
-        let may_be_fixed = !last.telling
-            || self
-                .deployed
-                .is_some_and(|time| time > last.at && is_recent(time));
-        may_be_fixed
-            && last.evict_until.is_none()
-            && self.workload.id.kind.restart == Restart::Patch
-    }
-
-    fn after_wait(&self, session: &Session, standing: &Standing) -> (Answer, Amendment) {
-        let last = record_of(&self.workload).and_then(|record| record.body.notes.last);
-        let is_old_news = last.is_some_and(|last| self.is_overtaken(session, &last));
-        match standing.state {
-            State::Waiting if standing.reason == Reason::Halted.as_str() => {
-                return (Answer::Failed, None);
-            }
-            State::Failed if !is_old_news => return (Answer::Failed, None),
-            State::Waiting | State::Rolling => return (Answer::Pending, None),
-            State::Current | State::Failed => {}
-        }
-        // The content may be going out with someone else's deploy.
-        match self.workload.status.progress(self.workload.generation) {
-            Progress::Complete => (
-                Answer::Done,
-                is_old_news.then(|| (State::Current, "", String::new())),
-            ),
-            Progress::Rolling => (
-                Answer::Pending,
-                Some((
-                    State::Rolling,
-                    "not-ready",
-                    "not all of its pods are ready".into(),
-                )),
-            ),
-            Progress::AwaitsOwner(why) => {
-                (Answer::Pending, Some((State::Waiting, "owner", why.into())))
-            }
-            Progress::Failed(why) => (
-                Answer::Failed,
-                Some((State::Failed, "rollout-failed", why.into())),
-            ),
-        }
+            Report::new(standing.state, "nothing-to-release", "")
+        };
+        (Answer::Done, standing.amended(report))
     }
 }
-
-/// A state, reason and detail to show in place of the record's.
-type Amendment = Option<(State, &'static str, String)>;

@@ -4,23 +4,26 @@
 //! a new version and a migration.
 
 mod pacing;
+mod restart;
 mod sources;
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 pub use pacing::{Flap, Reason};
+pub(crate) use restart::{CanaryRef, Causes, Pending};
+pub use restart::{LastRestart, Outcome};
 
-use super::{Baseline, Change, ChangeKind, Overflow};
+use super::{Baseline, Overflow};
 use crate::fingerprint::{Digest, Name, SourceId};
 
 pub const VERSION: u64 = 1;
 
 /// Far above what we write; a longer record is not ours.
 const MAX_BYTES: usize = 64 * 1024;
-const MAX_CAUSE_BYTES: usize = 900;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -40,6 +43,9 @@ pub struct Record {
         rename = "matchedUntil"
     )]
     pub matched_until: Option<i64>,
+    /// A digest of the names that the template referenced, which shows a later deploy to others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) refs: Option<Digest>,
     #[serde(flatten)]
     pub body: Body,
 }
@@ -52,6 +58,36 @@ pub struct Body {
     rest: Option<Overflow>,
     #[serde(flatten)]
     pub notes: Notes,
+    /// It must come last, since it takes every field that is left.
+    #[serde(flatten)]
+    pub(crate) annex: Annex,
+}
+
+/// The notes that are no part of the library's interface.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Annex {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending: Option<Box<Pending>>,
+    /// Someone's deploy, later than our last restart, on which it depends what the pods have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deploy: Option<Box<LastRestart>>,
+    /// The fields of later releases.
+    #[serde(flatten)]
+    unknown: Map<String, Value>,
+    /// The entries of `sources` whose kinds only later releases know.
+    #[serde(skip)]
+    unknown_sources: Box<[(String, sources::Stored)]>,
+}
+
+impl Annex {
+    /// A restart settles all that was pending, and follows any deploy.
+    pub fn after_restart(self) -> Self {
+        Self {
+            pending: None,
+            deploy: None,
+            ..self
+        }
+    }
 }
 
 /// What the record holds besides the baseline.
@@ -71,7 +107,8 @@ pub struct Notes {
     pub ack: Option<Name>,
 }
 
-/// Why a stale workload has not been restarted.
+/// Why a stale workload had not been restarted when the record was written. A later change of the
+/// reason is not written, so readers walk the gates themselves.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Wait {
     pub reason: Reason,
@@ -83,113 +120,6 @@ pub struct Wait {
     /// For `notify`, the content that was reported.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content: Option<Digest>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LastRestart {
-    pub at: Timestamp,
-    causes: Vec<Cause>,
-    pub outcome: Outcome,
-    /// Why it failed, or what it waits for.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub detail: String,
-    /// The marker that was set, or the name of a CronJob's run.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub marker: Option<Name>,
-    /// For `evict`: pods created up to this Unix time are old.
-    #[serde(
-        default,
-        skip_serializing_if = "Option::is_none",
-        rename = "evictUntil"
-    )]
-    pub evict_until: Option<i64>,
-    /// Its outcome says something about the content: it replaces a pod, and its kind can tell.
-    #[serde(default)]
-    pub telling: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Outcome {
-    Rolling,
-    Succeeded,
-    Failed,
-    /// Someone removed the marker first.
-    Reverted,
-    /// It waits for the workload's owner.
-    Owner,
-}
-
-impl Outcome {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Rolling => "rolling",
-            Self::Succeeded => "succeeded",
-            Self::Failed => "failed",
-            Self::Reverted => "reverted",
-            Self::Owner => "owner",
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Cause {
-    source: String,
-    #[serde(default)]
-    change: ChangeKind,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    keys: Vec<Name>,
-    content: Digest,
-}
-
-impl LastRestart {
-    /// A rollout that has just begun. It keeps as many causes and keys as there is room for.
-    pub fn new(at: Timestamp, changes: &[Change], home: &str) -> Self {
-        const OVERHEAD: usize = 64;
-        let mut room = MAX_CAUSE_BYTES;
-        let mut take = |bytes: usize| room.checked_sub(bytes).map(|left| room = left).is_some();
-        let mut causes: Vec<Cause> = changes
-            .iter()
-            .map(|change| Cause {
-                source: change.source.relative_to(home),
-                change: change.kind,
-                keys: change.keys.clone(),
-                content: change.content,
-            })
-            .take_while(|cause| take(cause.source.len() + OVERHEAD))
-            .collect();
-        for cause in &mut causes {
-            if !take(cause.keys.iter().map(|key| key.len() + 3).sum()) {
-                cause.keys = Vec::new();
-            }
-        }
-        Self {
-            at,
-            causes,
-            outcome: Outcome::Rolling,
-            detail: String::new(),
-            marker: None,
-            evict_until: None,
-            telling: false,
-        }
-    }
-
-    /// Whether its outcome can still change. A failed rollout may recover.
-    pub fn is_open(&self) -> bool {
-        !matches!(self.outcome, Outcome::Succeeded | Outcome::Reverted)
-    }
-
-    pub fn causes(&self, home: &Name) -> Vec<Change> {
-        let change = |cause: &Cause| {
-            Some(Change {
-                source: SourceId::parse(&cause.source, home)?,
-                kind: cause.change,
-                keys: cause.keys.clone(),
-                content: cause.content,
-            })
-        };
-        self.causes.iter().filter_map(change).collect()
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -208,6 +138,7 @@ impl Record {
             key,
             uid,
             matched_until: None,
+            refs: None,
             body,
         }
     }
@@ -236,6 +167,17 @@ impl Record {
         baseline.matched_until = self.matched_until;
         baseline
     }
+
+    /// The notes, with all that must be carried into the next record.
+    pub(crate) fn into_notes(self) -> (Notes, Annex) {
+        let home = Name::default();
+        let is_unknown = |(name, _): &(String, _)| SourceId::parse(name, &home).is_none();
+        let annex = Annex {
+            unknown_sources: self.body.sources.into_iter().filter(is_unknown).collect(),
+            ..self.body.annex
+        };
+        (self.body.notes, annex)
+    }
 }
 
 impl Body {
@@ -245,7 +187,13 @@ impl Body {
             sources,
             rest,
             notes,
+            annex: Annex::default(),
         }
+    }
+
+    pub(crate) fn with_annex(mut self, annex: Annex) -> Self {
+        self.sources.extend(annex.unknown_sources.iter().cloned());
+        Self { annex, ..self }
     }
 
     pub fn digest(&self) -> Digest {

@@ -31,6 +31,8 @@ pub(super) enum Stored {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         part: Option<(Digest, Digest)>,
     },
+    /// Written by a later release.
+    Other(serde_json::Value),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -114,6 +116,7 @@ pub(super) fn decode(sources: &StoredSources, home: &Name) -> Baseline {
     let entry = |(name, stored): (&String, &Stored)| {
         let seen = match stored.clone() {
             Stored::State(Presence::Absent) => Seen::Absent,
+            Stored::Other(_) => return None,
             Stored::Summary { sum, part } => Seen::Summary { whole: sum, part },
             Stored::Whole { keys, except } => Seen::Keys {
                 selection: Selection::all_except(except),

@@ -169,6 +169,7 @@ impl Driver {
                     }),
                 }
             }
+            Some(Effect::FindOldestPod(workload, _)) => Input::OldestPod(workload, None),
             Some(other) => panic!("{other:?} is no request"),
         };
         self.handle(input);

@@ -122,7 +122,10 @@ impl ContentLog {
                         .log(format!("undo {name}; its pods were running: {was_running}"));
                     account.undos += 1;
                     account.is_pinned = was_running;
-                    account.is_behind &= was_running;
+                    let model = &self.driver.model;
+                    let is_old = *model.deployments[name].pods() != model.visible(name);
+                    account.is_behind =
+                        was_running && (account.is_behind || is_old || account.has_returned);
                 }
             }
             6..8 => {

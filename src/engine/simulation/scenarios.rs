@@ -298,14 +298,14 @@ fn a_release_that_an_undo_brings_back_lets_nothing_go() {
 }
 
 #[test]
-fn undoing_a_deploy_that_absorbed_a_change_is_respected_and_reported() {
+fn undoing_a_deploy_that_absorbed_a_change_makes_it_due_again() {
     let mut driver = adopted(&json!({}));
     driver.model.set(APP, "a", "second");
     driver.model.deploy(WEB);
     driver.run_for(60);
     assert_eq!(driver.model.undo(WEB), Some(true));
     driver.run_for(60);
-    assert_eq!(driver.restarts(WEB), 0);
+    assert_eq!(driver.restarts(WEB), 1);
     assert!(
         driver
             .notices

@@ -20,6 +20,7 @@ pub const MIN_INTERVAL: &str = "reroll/min-interval";
 pub const WINDOW: &str = "reroll/window";
 pub const HOLD: &str = "reroll/hold";
 pub const AFTER: &str = "reroll/after";
+pub(crate) const CANARY: &str = "reroll/canary";
 pub const RUN_WHEN_SUSPENDED: &str = "reroll/run-when-suspended";
 pub const ROLLOUT_STRATEGY: &str = "reloader.stakater.com/rollout-strategy";
 pub const WAVE_OPT_IN: &str = "wave.pusher.com/update-on-config-change";
@@ -60,6 +61,25 @@ pub struct Pacing {
     pub pause_period: Option<Duration>,
 }
 
+/// `reroll/canary`. The better choice sorts first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum CanaryChoice {
+    First,
+    #[default]
+    Unset,
+    Never,
+}
+
+impl CanaryChoice {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        match text.to_ascii_lowercase().as_str() {
+            "first" => Ok(Self::First),
+            "never" => Ok(Self::Never),
+            _ => Err("it must be first or never"),
+        }
+    }
+}
+
 /// An annotation that cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
@@ -93,6 +113,7 @@ pub struct Policy {
     pub by_field: bool,
     pub run_when_suspended: bool,
     pub pacing: Pacing,
+    pub(crate) canary: CanaryChoice,
     pub problems: Box<[Problem]>,
 }
 

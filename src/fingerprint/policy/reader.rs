@@ -7,9 +7,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{
-    AFTER, DEBOUNCE, HOLD, IGNORE_KEYS, KEYS, MIN_INTERVAL, Pacing, Policy, Problem,
-    ROLLOUT_STRATEGY, RUN_WHEN_SUSPENDED, Rule, Rules, STRATEGY, WAVE_CONFIGMAPS, WAVE_OPT_IN,
-    WAVE_SECRETS, WINDOW, annotation_names, list_items,
+    AFTER, CANARY, CanaryChoice, DEBOUNCE, HOLD, IGNORE_KEYS, KEYS, MIN_INTERVAL, Pacing, Policy,
+    Problem, ROLLOUT_STRATEGY, RUN_WHEN_SUSPENDED, Rule, Rules, STRATEGY, WAVE_CONFIGMAPS,
+    WAVE_OPT_IN, WAVE_SECRETS, WINDOW, annotation_names, list_items,
 };
 use crate::accessor::Restart;
 use crate::fingerprint::metadata::Metadata;
@@ -63,6 +63,9 @@ pub(in crate::fingerprint) fn read(
         .unwrap_or_default();
     Policy {
         pacing: reader.pacing(),
+        canary: reader
+            .parse(AnnotationPlace::Either, CANARY, HOLDS, CanaryChoice::parse)
+            .unwrap_or_default(),
         strategy: reader
             .parse(AnnotationPlace::Either, STRATEGY, HOLDS, str::parse)
             .unwrap_or(settings.reload_strategy),

@@ -209,6 +209,15 @@ impl Metrics {
         }
     }
 
+    /// Replaces the whole picture: a kind that is left out has no series.
+    pub(crate) fn set_unlisted_kinds<'a>(&self, kinds: impl Iterator<Item = &'a str>) {
+        let unlisted = &self.0.own.unlisted_kinds;
+        unlisted.clear();
+        for kind in kinds {
+            unlisted.get_or_create(&labels(&[("kind", kind)])).set(1);
+        }
+    }
+
     pub fn set_workloads(&self, workloads: usize) {
         self.0.own.workloads.set(level(workloads));
     }

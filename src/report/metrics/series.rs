@@ -61,6 +61,7 @@ pub struct Own {
     pub waits: Counters,
     pub watch_up: Gauges,
     pub watch_errors: Counters,
+    pub unlisted_kinds: Gauges,
     pub leader: Gauge,
     pub notifications: Counters,
 }
@@ -114,6 +115,7 @@ impl Own {
             waits: add(r, "waits", "Waits begun"),
             watch_up: add(r, "watch_up", "1 while the resource is listed and watched"),
             watch_errors: add(r, "watch_errors", "Lists and watches that failed"),
+            unlisted_kinds: add(r, "unlisted_kinds", "1 while workloads of the kind cannot be listed"),
             leader: add(r, "leader", "1 on the replica that acts"),
             notifications: add(r, "notifications", "Alerts and webhook posts"),
         }

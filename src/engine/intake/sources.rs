@@ -2,17 +2,19 @@
 
 use jiff::Timestamp;
 
-use super::tracked::Evidence;
-use super::{Effect, Engine, Observation, SourceEvent};
+use crate::decide::Change;
+use crate::engine::state::Evidence;
+use crate::engine::{Effect, Engine, Observation, SourceEvent};
 use crate::fingerprint::{Rotation, Selection, Source, SourceId, SourceKind};
 use crate::index::{Lookup, Resource, Stamp, Transition, Watch, WatchEvent};
+use crate::pace::Until;
 
 /// Under a label selector, a source that turns up this soon after its creation was created with the
 /// label; a later one has gained it.
 const JUST_CREATED_SECONDS: i64 = 10;
 
 impl Engine {
-    pub(super) fn on_source_seen(
+    pub(in crate::engine) fn on_source_seen(
         &mut self,
         id: &SourceId,
         source: Source,
@@ -26,7 +28,12 @@ impl Engine {
         self.on_source(id, WatchEvent::Present(source), evidence.list_began(), now);
     }
 
-    pub(super) fn on_source_deleted(&mut self, id: &SourceId, version: u64, now: Timestamp) {
+    pub(in crate::engine) fn on_source_deleted(
+        &mut self,
+        id: &SourceId,
+        version: u64,
+        now: Timestamp,
+    ) {
         let sighting = if id.kind == SourceKind::SecretProviderClass {
             self.rotations.remove_class(id);
             WatchEvent::Hidden { version }
@@ -36,39 +43,50 @@ impl Engine {
         self.on_source(id, sighting, None, now);
     }
 
-    pub(super) fn drop_unlisted_sources(&mut self, feed: &Watch, now: Timestamp) {
-        let began = self.sources.feeds.state(feed).list_began;
-        let unlisted = self.sources.unlisted(feed).into_iter();
+    pub(in crate::engine) fn drop_unlisted_sources(&mut self, watch: &Watch, now: Timestamp) {
+        let began = self.cluster.sources.feeds.state(watch).list_began;
+        let unlisted = self.cluster.sources.unlisted(watch).into_iter();
         for id in unlisted.filter(|id| id.kind != SourceKind::SecretProviderClass) {
-            let version = self.sources.stamp(&id).version;
-            let sighting = if self.sources.filtered {
+            let version = self.cluster.sources.stamp(&id).version;
+            let sighting = if self.cluster.sources.filtered {
                 WatchEvent::Hidden { version }
             } else {
                 WatchEvent::Deleted { version }
             };
             self.on_source(&id, sighting, Some(began), now);
         }
-        self.sources.pack();
+        self.cluster.sources.pack();
     }
 
-    pub(super) fn on_rotation(&mut self, status: Rotation, evidence: Evidence, now: Timestamp) {
+    pub(in crate::engine) fn on_rotation(
+        &mut self,
+        status: Rotation,
+        evidence: Evidence,
+        now: Timestamp,
+    ) {
         let class = status.class.clone();
         let is_listed = matches!(evidence, Evidence::Listed { .. });
-        self.rotations.set_status(status, self.arrival, is_listed);
+        self.rotations
+            .set_status(status, self.cluster.arrival, is_listed);
         // Which status speaks for a class is not known before the list ends.
         if !is_listed {
             self.refresh_class(&class, now);
         }
     }
 
-    pub(super) fn finish_rotations_list(&mut self, feed: &Watch, began: u64, now: Timestamp) {
-        self.rotations.drop_unlisted(feed, began);
-        self.sources.feeds.list_ended(feed, true);
+    pub(in crate::engine) fn finish_rotations_list(
+        &mut self,
+        watch: &Watch,
+        began: u64,
+        now: Timestamp,
+    ) {
+        self.rotations.drop_unlisted(watch, began);
+        self.cluster.sources.feeds.list_ended(watch, true);
         for class in self
             .rotations
             .classes()
             .iter()
-            .filter(|class| feed.covers(&class.namespace))
+            .filter(|class| watch.covers(&class.namespace))
         {
             self.refresh_class(class, now);
         }
@@ -76,18 +94,19 @@ impl Engine {
 
     fn refresh_class(&mut self, id: &SourceId, now: Timestamp) {
         let statuses = self
+            .cluster
             .sources
             .feeds
             .covering(Resource::Rotations, &id.namespace);
         if let Some(source) = self.rotations.source(id).filter(|_| !statuses.listing) {
             // It is put together from two feeds, so its versions need not rise.
-            let asked = self.next_arrival();
+            let asked = self.cluster.next_arrival();
             self.on_source(id, WatchEvent::Present(source), Some(asked), now);
         }
     }
 
     /// `asked` is when the list or read that brought the sighting began; a watch event has none.
-    pub(super) fn on_source(
+    pub(in crate::engine) fn on_source(
         &mut self,
         id: &SourceId,
         sighting: WatchEvent,
@@ -97,23 +116,29 @@ impl Engine {
         // When something went in a gap is not known, so no deploy can be shown to be later.
         let is_undated = asked.is_some() && !matches!(sighting, WatchEvent::Present(_));
         let stamp = Stamp {
-            arrival: self.arrival,
+            arrival: self.cluster.arrival,
             version: if is_undated {
                 u64::MAX
             } else {
                 sighting.version()
             },
         };
-        self.sources.prune(|absent| self.users.is_named(absent));
-        let Some(transition) = self.sources.apply(id, sighting, self.arrival, asked) else {
+        self.cluster
+            .sources
+            .prune(|absent| self.users.is_named(absent));
+        let Some(transition) =
+            self.cluster
+                .sources
+                .apply(id, sighting, self.cluster.arrival, asked)
+        else {
             return;
         };
-        let (before, after) = (transition.before(), self.sources.lookup(id));
+        let (before, after) = (transition.before(), self.cluster.sources.lookup(id));
         let just_created = after
             .source()
             .map(|source| source.created)
             .filter(|created| {
-                let is_new_to_filter = self.sources.filtered
+                let is_new_to_filter = self.cluster.sources.filtered
                     && asked.is_none()
                     && matches!(transition, Transition::FromUnknown);
                 is_new_to_filter && now.as_second() - created <= JUST_CREATED_SECONDS
@@ -126,21 +151,40 @@ impl Engine {
             self.users.of(id)
         };
         for user in users {
-            let Some(tracked) = self.tracked.get_mut(&user) else {
+            let Some(state) = self.fleet.workloads.get_mut(&user) else {
                 continue;
             };
-            let has_appeared = just_created >= Some(tracked.first_seen.as_second());
+            if !state.note_source(id, after) {
+                unmatched.push(user.kind.clone());
+                continue;
+            }
+            let has_appeared = just_created >= Some(state.seen.first.as_second());
             let before = if has_appeared {
                 Lookup::Missing
             } else {
                 before
             };
-            if tracked.source_changed(id, before, &self.sources, self.triggers, stamp, now) {
-                matched.push(tracked.workload.clone());
+            if state.source_changed(id, before, &self.cluster, stamp, now) {
+                matched.push(state.workload.clone());
             } else {
                 unmatched.push(user.kind.clone());
             }
-            self.agenda.mark(&user);
+            self.queue.mark(&user);
+        }
+        if let Some(old) = before
+            .source()
+            .filter(|_| self.cluster.settings.halt_on_failure)
+            && after.source().is_none_or(|new| new.content != old.content)
+        {
+            let keys = after
+                .source()
+                .map(|new| old.content.changed_keys(&new.content));
+            let keys = keys.unwrap_or_default();
+            self.fleet.canaries.note_edit(&Change {
+                keys,
+                ..Change::of_unknown_keys(id.clone())
+            });
+            self.queue.wake(&Until::Canary(id.clone()));
         }
 
         let (event, triggers) = match (before, after) {
@@ -150,16 +194,19 @@ impl Engine {
             ),
             (Lookup::Present(_), after) => (
                 SourceEvent::Delete,
-                self.triggers.on_delete && matches!(after, Lookup::Missing),
+                self.cluster.triggers.on_delete && matches!(after, Lookup::Missing),
             ),
             (before, Lookup::Present(_)) => {
                 let is_created = matches!(before, Lookup::Missing) || just_created.is_some();
-                (SourceEvent::Add, self.triggers.on_create && is_created)
+                (
+                    SourceEvent::Add,
+                    self.cluster.triggers.on_create && is_created,
+                )
             }
             _ => return,
         };
         let is_event = asked.is_none() || triggers;
-        if is_event && self.is_in_scope(&id.namespace) {
+        if is_event && self.cluster.is_in_scope(&id.namespace) {
             let content = || {
                 after
                     .source()

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::decide::record::{Record, RecordError};
+use crate::decide::record::{Body, Record, RecordError};
 use crate::engine::Notice;
+use crate::engine::reconcile::gates::Basis;
 use crate::fingerprint::{Digest, Name};
 use crate::pace::{Backoff, later};
 
@@ -16,28 +17,55 @@ const FIGHT_ENDS_AFTER: Duration = Duration::from_mins(30);
 
 /// Identifies one record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Edition {
+pub struct RecordVersion {
     pub counter: u64,
     pub text: Digest,
-    pub body: Digest,
+    pub body: BodyDigest,
+}
+
+/// The parts of a record that are worth a write. The reason for a wait and the content that waits
+/// are not among them, since the command line can work those out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BodyDigest {
+    /// What a crash must not lose.
+    pub facts: Digest,
+    /// What waits, and as much of the reason as only the controller knows.
+    wait: Digest,
+}
+
+impl BodyDigest {
+    pub fn of(mut body: Body) -> Self {
+        let (wait, pending) = (body.notes.wait.take(), body.annex.pending.take());
+        let wait = wait.map(|wait| {
+            let is_ours_alone = Basis::of(wait.reason) == Basis::Controller;
+            let reason = is_ours_alone.then_some((wait.reason, wait.detail));
+            let outline = pending.as_ref().map(|pending| pending.causes.outline());
+            let halt = pending.and_then(|it| it.behind).filter(|it| it.deleted);
+            Digest::of(serde_json::to_vec(&(reason, wait.content, outline, halt)))
+        });
+        Self {
+            facts: body.digest(),
+            wait: wait.unwrap_or_default(),
+        }
+    }
 }
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct StoredRecord {
     /// The newest record that we wrote or read. It outranks any older one that comes back.
-    newest: Option<Edition>,
+    newest: Option<RecordVersion>,
     /// The text now on the workload.
     shown: Option<Digest>,
     /// The text now on the workload was made with our key.
     pub is_ours: bool,
-    /// It is of a newer format, so the workload is not ours to touch.
+    /// It is of a newer format, so the workload is not ours to entry.
     pub is_foreign_format: bool,
     has_other_key: bool,
     restorations: Backoff,
     next_restoration: Timestamp,
 }
 
-impl Ledger {
+impl StoredRecord {
     /// Takes in the annotation. Returns the record if it knows more than we do.
     pub fn observe(
         &mut self,
@@ -74,23 +102,23 @@ impl Ledger {
             notices.extend(self.newest.is_none().then_some(Notice::KeyChanged));
             return None;
         }
-        let edition = Edition {
+        let version = RecordVersion {
             counter: record.counter,
             text: shown,
-            body: record.body.digest(),
+            body: BodyDigest::of(record.body.clone()),
         };
         let is_news = self
             .newest
-            .is_none_or(|newest| edition.counter > newest.counter);
+            .is_none_or(|newest| version.counter > newest.counter);
         let is_respelt = self.newest.is_some_and(|newest| {
-            edition
-                == Edition {
+            version
+                == RecordVersion {
                     text: shown,
                     ..newest
                 }
         });
         if is_news || is_respelt {
-            self.newest = Some(edition);
+            self.newest = Some(version);
         }
         is_news.then_some(record)
     }
@@ -119,19 +147,19 @@ impl Ledger {
             .saturating_add(1)
     }
 
-    /// Whether the workload carries a record with this body, which takes some work to make.
-    pub fn holds(&self, body: impl FnOnce() -> Digest) -> bool {
-        self.is_in_place() && self.newest.is_some_and(|newest| newest.body == body())
+    /// The body of the newest record, if the workload carries that one.
+    pub fn body_in_place(&self) -> Option<BodyDigest> {
+        Some(self.newest.filter(|_| self.is_in_place())?.body)
     }
 
-    pub fn wrote(&mut self, edition: Edition) {
-        self.newest = Some(edition);
+    pub fn wrote(&mut self, version: RecordVersion) {
+        self.newest = Some(version);
     }
 
     /// For a dry run: acts as if a record with this body had been written.
-    pub fn pretend(&mut self, body: Digest) {
+    pub fn pretend(&mut self, body: BodyDigest) {
         let text = *self.shown.get_or_insert_default();
-        self.newest = Some(Edition {
+        self.newest = Some(RecordVersion {
             counter: self.next_counter() - 1,
             text,
             body,

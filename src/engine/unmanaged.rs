@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::accessor::{Kind, Progress};
 use crate::fingerprint::{Digest, Name, Run, Template, Workload, WorkloadId};
 
-pub struct Bystander {
+pub struct UnmanagedWorkload {
     pub arrival: u64,
     pub uid: Digest,
     pub is_settled: bool,
@@ -32,14 +32,14 @@ impl RunState {
 }
 
 #[derive(Default)]
-pub struct Bystanders {
-    all: BTreeMap<WorkloadId, Bystander>,
+pub struct UnmanagedWorkloads {
+    all: BTreeMap<WorkloadId, UnmanagedWorkload>,
     /// By namespace, CronJob and Job.
     runs: BTreeMap<(Name, Name, Name), RunState>,
 }
 
-impl Bystanders {
-    pub fn get(&self, id: &WorkloadId) -> Option<&Bystander> {
+impl UnmanagedWorkloads {
+    pub fn get(&self, id: &WorkloadId) -> Option<&UnmanagedWorkload> {
         self.all.get(id)
     }
 
@@ -47,7 +47,7 @@ impl Bystanders {
         let id = &workload.id;
         self.remove(id);
         let progress = workload.status.progress(workload.generation);
-        let bystander = Bystander {
+        let unmanaged = UnmanagedWorkload {
             arrival,
             uid: Digest::of([&*workload.uid]),
             is_settled: progress == Progress::Complete,
@@ -55,7 +55,7 @@ impl Bystanders {
             template: lends_template.then(|| workload.template.clone()),
             cronjob: workload.run.as_ref().map(|run| run.cronjob.clone()),
         };
-        self.all.insert(id.clone(), bystander);
+        self.all.insert(id.clone(), unmanaged);
         if let Some(run) = workload.run.as_deref().cloned() {
             let key = (id.namespace.clone(), run.cronjob.clone(), id.name.clone());
             self.runs.insert(
@@ -97,7 +97,7 @@ impl Bystanders {
 
     pub fn of_kind<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = (&'a WorkloadId, u64)> {
         let all = self.all.iter().filter(move |(id, _)| id.kind == *kind);
-        all.map(|(id, bystander)| (id, bystander.arrival))
+        all.map(|(id, unmanaged)| (id, unmanaged.arrival))
     }
 }
 

@@ -4,10 +4,11 @@
 //! land, and the next watch event tells which. That makes a lost reply harmless without a read.
 
 use std::mem;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::ledger::Edition;
+use super::record::RecordVersion;
 use crate::decide::record::Notes;
 use crate::decide::{Baseline, Change};
 use crate::engine::{Action, Notice, Reply};
@@ -18,6 +19,10 @@ use crate::pace::{Backoff, later};
 const MAX_UNANSWERED: usize = 4;
 /// A server error may hide a write that landed. This many in a row mean that none is landing.
 const ERRORS_THAT_MEAN_REFUSAL: u32 = 3;
+/// A conflict is a lost race. This many in a row, over this long, mean that something answers so
+/// every time.
+const CONFLICTS_THAT_MEAN_REFUSAL: (u32, Duration) = (6, Duration::from_secs(5));
+const ENDLESS_CONFLICTS: &str = "the API server answers every write with 404 or 409";
 
 /// One write, with the state that holds once it has landed.
 #[derive(Clone, Debug)]
@@ -25,7 +30,7 @@ pub struct Attempt {
     pub version: u64,
     pub action: Action,
     /// `None` if it writes no record.
-    pub edition: Option<Edition>,
+    pub record: Option<RecordVersion>,
     pub restart: Option<Renewal>,
 }
 
@@ -45,23 +50,13 @@ impl Attempt {
     /// The marker is proof too: a webhook may strip the record, and a new Job's names the old one.
     fn is_shown_by(&self, workload: &Workload, record: Option<Digest>) -> bool {
         let has_record = self
-            .edition
-            .is_some_and(|edition| Some(edition.text) == record);
+            .record
+            .is_some_and(|version| Some(version.text) == record);
         has_record
             || self
+                .action
                 .marker()
                 .is_some_and(|marker| workload.has_marker(marker))
-    }
-
-    fn marker(&self) -> Option<&Name> {
-        match &self.action {
-            Action::Restart {
-                marker: Some(marker),
-                ..
-            }
-            | Action::Recreate { marker } => Some(marker.value()),
-            _ => None,
-        }
     }
 }
 
@@ -87,9 +82,11 @@ pub struct Refusal {
 }
 
 #[derive(Default)]
-struct Lane {
+struct Failures {
     backoff: Backoff,
     errors: u32,
+    conflicts: u32,
+    first_conflict: Timestamp,
     refusal: Option<Box<Refusal>>,
 }
 
@@ -103,8 +100,8 @@ pub struct Writes {
     /// The marker of the Job that is to replace this one.
     successor: Option<Name>,
     /// Kept apart: a policy may refuse a restart and still let us record why it waits.
-    restarts: Lane,
-    records: Lane,
+    restarts: Failures,
+    records: Failures,
 }
 
 impl Writes {
@@ -171,7 +168,7 @@ impl Writes {
     pub fn begin(&mut self, attempt: Attempt, now: Timestamp) {
         self.began = now;
         let recreates = matches!(attempt.action, Action::Recreate { .. });
-        self.successor = attempt.marker().filter(|_| recreates).cloned();
+        self.successor = attempt.action.marker().filter(|_| recreates).cloned();
         self.flight = Flight::Sending;
         self.sending = Some(Box::new(attempt));
     }
@@ -241,7 +238,7 @@ impl Writes {
         let attempt = *self.sending.take()?;
         let restart = attempt.action.restarts();
         let has_moved_on = version != attempt.version;
-        let lane = if restart {
+        let failures = if restart {
             &mut self.restarts
         } else {
             &mut self.records
@@ -252,18 +249,21 @@ impl Writes {
                 self.succeeded(&attempt);
                 return Some(attempt);
             }
+            Reply::Conflict if failures.count_conflict(now) => {
+                notices.push(failures.refuse(restart, ENDLESS_CONFLICTS.into(), now))
+            }
             Reply::Conflict if has_moved_on => {}
-            Reply::Conflict => self.flight = Flight::Resting(later(now, lane.backoff.fail())),
-            Reply::Refused(why) => notices.push(lane.refuse(restart, why, now)),
+            Reply::Conflict => self.flight = Flight::Resting(later(now, failures.backoff.fail())),
+            Reply::Refused(why) => notices.push(failures.refuse(restart, why, now)),
             Reply::Unknown(why) => {
-                lane.errors = lane.errors.saturating_add(1);
-                if lane.errors >= ERRORS_THAT_MEAN_REFUSAL {
-                    notices.push(lane.refuse(restart, why, now));
+                failures.errors = failures.errors.saturating_add(1);
+                if failures.errors >= ERRORS_THAT_MEAN_REFUSAL {
+                    notices.push(failures.refuse(restart, why, now));
                 } else {
-                    self.flight = Flight::Resting(later(now, lane.backoff.fail()));
+                    self.flight = Flight::Resting(later(now, failures.backoff.fail()));
                 }
                 // A CronJob's run is found again by its name instead.
-                if !has_moved_on && attempt.edition.is_some() {
+                if !has_moved_on && attempt.record.is_some() {
                     self.unanswered.truncate(MAX_UNANSWERED - 1);
                     self.unanswered.insert(0, attempt);
                 }
@@ -277,19 +277,36 @@ impl Writes {
         self.restarts.refuse(true, why, now)
     }
 
+    /// Ends the present delay of the backoff. The next one is as long as it would have been.
+    pub fn retry_restart_now(&mut self) {
+        if let Some(refusal) = &mut self.restarts.refusal {
+            refusal.retry_at = Timestamp::MIN;
+        }
+    }
+
     pub fn forget_restart_failures(&mut self) {
-        self.restarts = Lane::default();
+        self.restarts = Failures::default();
     }
 
     fn succeeded(&mut self, attempt: &Attempt) {
-        self.records = Lane::default();
+        self.records = Failures::default();
         if attempt.action.restarts() {
             self.forget_restart_failures();
         }
     }
 }
 
-impl Lane {
+impl Failures {
+    /// Returns whether the conflicts amount to a refusal.
+    fn count_conflict(&mut self, now: Timestamp) -> bool {
+        if self.conflicts == 0 {
+            self.first_conflict = now;
+        }
+        self.conflicts = self.conflicts.saturating_add(1);
+        let (count, time) = CONFLICTS_THAT_MEAN_REFUSAL;
+        self.conflicts >= count && later(self.first_conflict, time) <= now
+    }
+
     fn refuse(&mut self, restart: bool, why: String, now: Timestamp) -> Notice {
         let is_new = self
             .refusal

@@ -14,7 +14,7 @@ use crate::pace::rules::debounce_ends;
 
 /// The latest change to one source.
 #[derive(Clone, Debug)]
-pub struct Touch {
+pub struct PendingChange {
     pub stamp: Stamp,
     pub since: Timestamp,
     pub keys: Vec<Name>,
@@ -34,31 +34,37 @@ pub enum PodCheck {
 
 #[derive(Clone, Debug, Default)]
 pub struct Staleness {
-    touches: BTreeMap<SourceId, Touch>,
-    /// One for each touch, as of the last [`Self::reconcile`].
+    pending: BTreeMap<SourceId, PendingChange>,
+    /// One for each pending source, as of the last [`Self::reconcile`].
     pub changes: Vec<Change>,
     burst_began: Timestamp,
-    last_touched: Timestamp,
-    /// The pods, as listed after the last touch.
+    last_changed: Timestamp,
+    /// The pods, as listed after the last change.
     pub pods: PodCheck,
 }
 
 impl Staleness {
     pub fn is_stale(&self) -> bool {
-        !self.touches.is_empty()
+        !self.pending.is_empty()
     }
 
-    pub fn touches(&self) -> &BTreeMap<SourceId, Touch> {
-        &self.touches
+    pub fn pending(&self) -> &BTreeMap<SourceId, PendingChange> {
+        &self.pending
     }
 
     /// When the first change that is still pending was seen.
     pub fn since(&self) -> Option<Timestamp> {
-        self.touches.values().map(|touch| touch.since).min()
+        self.pending.values().map(|entry| entry.since).min()
+    }
+
+    /// When the last of them happened; `None` if some may have happened while we did not watch.
+    pub fn last_change(&self) -> Option<Timestamp> {
+        let is_dated = self.pending.values().all(|entry| entry.trusted);
+        is_dated.then_some(self.last_changed)
     }
 
     pub fn quiet_at(&self, debounce: Duration) -> Timestamp {
-        debounce_ends(debounce, self.burst_began, self.last_touched)
+        debounce_ends(debounce, self.burst_began, self.last_changed)
     }
 
     pub fn has_only_returned(&self) -> bool {
@@ -67,24 +73,24 @@ impl Staleness {
             .all(|change| change.kind == ChangeKind::Returned)
     }
 
-    pub fn touch(&mut self, source: &SourceId, mut touch: Touch, debounce: Duration) {
-        if !self.is_stale() || touch.since > later(self.last_touched, debounce) {
-            self.burst_began = touch.since;
+    pub fn add(&mut self, source: &SourceId, mut entry: PendingChange, debounce: Duration) {
+        if !self.is_stale() || entry.since > later(self.last_changed, debounce) {
+            self.burst_began = entry.since;
         }
-        self.last_touched = touch.since;
+        self.last_changed = entry.since;
         self.pods = PodCheck::NotAsked;
-        if let Some(earlier) = self.touches.remove(source) {
-            touch.since = touch.since.min(earlier.since);
-            touch.witnessed |= earlier.witnessed;
+        if let Some(earlier) = self.pending.remove(source) {
+            entry.since = entry.since.min(earlier.since);
+            entry.witnessed |= earlier.witnessed;
         }
-        self.touches.insert(source.clone(), touch);
+        self.pending.insert(source.clone(), entry);
     }
 
-    /// Settles the touches against the `differences` that there are now, each of which has one.
+    /// Settles the pending changes against the `differences` that there are now, each of which has one.
     pub fn reconcile(&mut self, mut differences: Vec<Change>, uses: &[Use], baseline: &Baseline) {
         differences.sort_by(|a, b| a.source.cmp(&b.source));
         let mut vanished = Vec::new();
-        self.touches.retain(|source, touch| {
+        self.pending.retain(|source, entry| {
             if differences
                 .binary_search_by(|change| change.source.cmp(source))
                 .is_ok()
@@ -95,7 +101,7 @@ impl Staleness {
                 .binary_search_by(|used| used.id.cmp(source))
                 .ok()
                 .and_then(|found| uses.get(found));
-            let Some(used) = used.filter(|_| touch.witnessed) else {
+            let Some(used) = used.filter(|_| entry.witnessed) else {
                 return false;
             };
             let kind = match (used.lookup, baseline.get(source)) {
@@ -105,7 +111,7 @@ impl Staleness {
                 // It changed and then went out of sight. The change still stands.
                 (Lookup::Missing | Lookup::Unknown, _) => ChangeKind::Changed,
             };
-            vanished.push(Change::new(used, kind, touch.keys.clone()));
+            vanished.push(Change::new(used, kind, entry.keys.clone()));
             true
         });
         differences.append(&mut vanished);
@@ -115,13 +121,13 @@ impl Staleness {
 
     /// Forgets what a restart that was decided at `arrival` and `time` has dealt with.
     pub fn clear_through(&mut self, arrival: u64, time: Timestamp) {
-        self.touches
-            .retain(|_, touch| touch.stamp.arrival > arrival);
-        for touch in self.touches.values_mut() {
-            touch.since = touch.since.max(time);
+        self.pending
+            .retain(|_, entry| entry.stamp.arrival > arrival);
+        for entry in self.pending.values_mut() {
+            entry.since = entry.since.max(time);
         }
         self.changes
-            .retain(|change| self.touches.contains_key(&change.source));
+            .retain(|change| self.pending.contains_key(&change.source));
         self.burst_began = self.burst_began.max(time);
         self.pods = PodCheck::NotAsked;
         self.release_if_empty();
@@ -129,7 +135,7 @@ impl Staleness {
 
     /// An empty map keeps its node, and most workloads are current most of the time.
     fn release_if_empty(&mut self) {
-        if self.touches.is_empty() {
+        if self.pending.is_empty() {
             *self = Self::default();
         }
     }

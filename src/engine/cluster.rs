@@ -1,0 +1,152 @@
+//! What the watches show, and whether that is enough to decide on a workload.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::state::WorkloadState;
+use super::unmanaged::UnmanagedWorkloads;
+use crate::accessor::{Kind, Kinds, Restart};
+use crate::decide::Triggers;
+use crate::fingerprint::{Digest, Fingerprinter, Name, SourceKind, Workload, WorkloadId};
+use crate::index::{Resource, Sources, WatchState};
+use crate::pace::later;
+use crate::settings::Settings;
+
+/// However busy a workload's controller is, no write of ours waits longer for it.
+const LONGEST_YIELD: Duration = Duration::from_mins(2);
+
+pub struct Cluster {
+    pub settings: Arc<Settings>,
+    pub kinds: Kinds,
+    pub key: Digest,
+    pub triggers: Triggers,
+    /// Counts inputs, and so orders them.
+    pub arrival: u64,
+    pub is_leading: bool,
+    pub sources: Sources,
+    pub unmanaged: UnmanagedWorkloads,
+    /// Under a namespace selector, the namespaces that it picks, each with its arrival.
+    pub namespaces: Option<BTreeMap<Name, u64>>,
+    /// The Jobs whose saved copies are being finished; `None` until we know.
+    pub recovering: Option<BTreeSet<WorkloadId>>,
+    /// When each kind's controller last wrote a status.
+    pub last_reports: BTreeMap<Kind, Timestamp>,
+}
+
+impl Cluster {
+    pub fn new(context: &Fingerprinter) -> Self {
+        let mut sources = Sources::default();
+        sources.filtered = context.settings.resource_label_selector.is_some();
+        Self {
+            settings: context.settings.clone(),
+            kinds: context.kinds.clone(),
+            key: context.key.id(),
+            triggers: Triggers::from(&*context.settings),
+            arrival: 0,
+            is_leading: false,
+            sources,
+            unmanaged: UnmanagedWorkloads::default(),
+            namespaces: None,
+            recovering: None,
+            last_reports: BTreeMap::new(),
+        }
+    }
+
+    pub fn next_arrival(&mut self) -> u64 {
+        self.arrival += 1;
+        self.arrival
+    }
+
+    pub fn is_in_scope(&self, namespace: &str) -> bool {
+        let selected = self.namespaces.as_ref();
+        selected.is_none_or(|selected| selected.contains_key(namespace))
+    }
+
+    pub fn is_paced_globally(&self) -> bool {
+        self.settings.halt_on_failure || self.settings.max_concurrent_rollouts > 0
+    }
+
+    pub fn is_recovering(&self, id: &WorkloadId) -> bool {
+        self.recovering.iter().any(|jobs| jobs.contains(id))
+    }
+
+    /// When to stop waiting, since `since`, for the controller of `kind`. One that reports on other
+    /// workloads is only busy; one that has been silent for `patience` may not be running.
+    pub fn yield_ends(&self, kind: &Kind, since: Timestamp, patience: Duration) -> Timestamp {
+        let heard = self
+            .last_reports
+            .get(kind)
+            .map_or(since, |at| since.max(*at));
+        later(heard, patience).min(later(since, LONGEST_YIELD))
+    }
+
+    /// Whether its rollouts are our business. Those of any other must hold up nobody.
+    pub fn follows(&self, state: &WorkloadState) -> bool {
+        let workload = &state.workload;
+        workload.is_opted_in()
+            && !state.is_going()
+            && !state.record.is_foreign_format
+            && workload.has_template()
+            && self.is_in_scope(&workload.id.namespace)
+    }
+
+    /// Whether every list that a decision on this workload needs is complete.
+    pub fn may_decide(&self, state: &WorkloadState) -> bool {
+        let (workload, id) = (&state.workload, &state.workload.id);
+        let is_ours = self.is_in_scope(&id.namespace) && !state.record.is_foreign_format;
+        let own = self.watch_of(&id.kind, &id.namespace);
+        if !is_ours || workload.deleting || state.is_deleted() || !own.complete || own.listing {
+            return false;
+        }
+        let is_kind_ready = match id.kind.restart {
+            Restart::Patch => true,
+            Restart::Recreate => self.recovering.is_some() && !self.is_recovering(id),
+            Restart::Trigger => !self.watch_of(&self.kinds.job, &id.namespace).listing,
+        };
+        !workload.is_opted_in()
+            || (is_kind_ready
+                && workload.has_template()
+                && !self.source_watches(workload).any(|watch| watch.listing)
+                && !self.is_listing_for_others(workload))
+    }
+
+    /// Whether every source that might count for the workload can be listed.
+    pub fn sees_all_sources(&self, workload: &Workload) -> bool {
+        let mut watches = self.source_watches(workload);
+        watches.all(|watch| !watch.listing && !watch.refused)
+    }
+
+    /// Whether a list is under way without which we cannot tell how other workloads stand.
+    fn is_listing_for_others(&self, workload: &Workload) -> bool {
+        let watches = &self.sources.feeds;
+        let is_ordered = !workload.policy.pacing.after.is_empty();
+        (self.is_paced_globally() && watches.is_listing_workloads())
+            || (is_ordered && watches.is_listing_in(&workload.id.namespace))
+    }
+
+    pub fn watch_of(&self, kind: &Kind, namespace: &Name) -> WatchState {
+        let resource = Resource::Workload(kind.clone());
+        self.sources.feeds.covering(resource, namespace)
+    }
+
+    fn source_watches(&self, workload: &Workload) -> impl Iterator<Item = WatchState> {
+        let (policy, namespace) = (&workload.policy, &workload.id.namespace);
+        let is_used = |kind: &SourceKind| {
+            let mut references = workload.template.references.iter();
+            !policy.rules(*kind).named.is_empty()
+                || references.any(|reference| reference.source.kind == *kind)
+        };
+        let rotations =
+            is_used(&SourceKind::SecretProviderClass).then_some((Resource::Rotations, namespace));
+        let extras = policy.extras.iter();
+        let kinds = SourceKind::ALL.into_iter().filter(is_used);
+        kinds
+            .map(move |kind| (Resource::Source(kind), namespace))
+            .chain(rotations)
+            .chain(extras.map(|extra| (Resource::Source(extra.kind), &extra.namespace)))
+            .map(|(resource, namespace)| self.sources.feeds.covering(resource, namespace))
+    }
+}

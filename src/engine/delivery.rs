@@ -1,0 +1,90 @@
+//! How a restart reaches the pods. It is chosen here, and nowhere else.
+
+use crate::accessor::Restart;
+use crate::decide::record::{LastRestart, Outcome};
+use crate::fingerprint::Workload;
+use crate::settings::Strategy;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Delivery {
+    /// Change the pod template.
+    Template(MarkerPlace),
+    /// Set the time at this JSON pointer, which restarts the pods and leaves the template alone.
+    Field(&'static str),
+    Evict,
+    /// Delete the Job and create it again.
+    Recreate(MarkerPlace),
+    /// Start a run of the CronJob.
+    Trigger(MarkerPlace),
+    /// Only tell people.
+    Notify,
+}
+
+/// Where in a pod template the marker goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum MarkerPlace {
+    Annotation,
+    Variable,
+}
+
+impl Delivery {
+    /// The delivery of the next restart. `last` is the restart before it.
+    pub fn choose(workload: &Workload, last: Option<&LastRestart>) -> Self {
+        let (kind, policy) = (&workload.id.kind, &workload.policy);
+        let place = match (policy.strategy, kind.restart) {
+            (Strategy::Notify, _) => return Self::Notify,
+            (Strategy::Evict, Restart::Patch) => return Self::Evict,
+            (Strategy::EnvVars, _) if !workload.template.containers.is_empty() => {
+                MarkerPlace::Variable
+            }
+            (Strategy::Annotations | Strategy::EnvVars | Strategy::Evict, _) => {
+                MarkerPlace::Annotation
+            }
+        };
+        // A marker on an aborted Rollout sends its template out again. That is right only if the
+        // template was rejected for nothing but the content of our own last restart.
+        let is_our_failure = |last: &LastRestart| {
+            let is_in_template = |marker| workload.template.markers.contains(marker);
+            last.outcome == Outcome::Failed
+                && !last.mixed
+                && last.marker.as_ref().is_some_and(is_in_template)
+        };
+        let is_rejected = workload.status.abort.is_some() && !last.is_some_and(is_our_failure);
+        match (kind.restart, kind.restart_field) {
+            (Restart::Recreate, _) => Self::Recreate(place),
+            (Restart::Trigger, _) => Self::Trigger(place),
+            (Restart::Patch, Some(field)) if policy.by_field || is_rejected => Self::Field(field),
+            (Restart::Patch, _) => Self::Template(place),
+        }
+    }
+
+    /// The delivery that a past restart had, whatever the strategy has become since.
+    pub fn of_past(workload: &Workload, last: &LastRestart) -> Self {
+        let (kind, place) = (&workload.id.kind, MarkerPlace::Annotation);
+        let is_in_field = last.marker.is_some() && last.marker == workload.restart_at;
+        match (kind.restart, kind.restart_field) {
+            (Restart::Recreate, _) => Self::Recreate(place),
+            (Restart::Trigger, _) => Self::Trigger(place),
+            (Restart::Patch, _) if last.evict_until.is_some() => Self::Evict,
+            (Restart::Patch, Some(field)) if is_in_field => Self::Field(field),
+            (Restart::Patch, _) => Self::Template(place),
+        }
+    }
+
+    /// Whether the workload's own controller replaces the pods. Its pause, its update strategy and
+    /// its partition then decide how far the restart gets.
+    pub fn relies_on_controller(self) -> bool {
+        match self {
+            Self::Template(_) | Self::Field(_) | Self::Recreate(_) | Self::Trigger(_) => true,
+            Self::Evict | Self::Notify => false,
+        }
+    }
+
+    /// Whether it starts pods that run to completion, in place of replacing ones that serve.
+    pub fn starts_a_job(self) -> bool {
+        match self {
+            Self::Recreate(_) | Self::Trigger(_) => true,
+            Self::Template(_) | Self::Field(_) | Self::Evict | Self::Notify => false,
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! What workloads share: the slots, the canaries, and each other's state for `reroll/after`.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::cluster::Cluster;
+use super::reconcile::gates::Applicant;
+use super::state::WorkloadState;
+use crate::decide::record::CanaryRef;
+use crate::fingerprint::{SourceId, WorkloadId};
+use crate::pace::Slots;
+use crate::pace::canary::{Canaries, CanaryPart};
+use crate::pace::order::Readiness;
+
+pub struct Fleet {
+    /// Those that have opted in, or carry our record. One is taken out while it is reconciled.
+    pub workloads: BTreeMap<WorkloadId, Box<WorkloadState>>,
+    pub slots: Slots,
+    pub canaries: Canaries,
+}
+
+impl Fleet {
+    pub fn new(cluster: &Cluster) -> Self {
+        Self {
+            workloads: BTreeMap::new(),
+            slots: Slots::new(cluster.settings.max_concurrent_rollouts),
+            canaries: Canaries::default(),
+        }
+    }
+
+    /// The state of a workload that exists.
+    pub fn get(&self, id: &WorkloadId) -> Option<&WorkloadState> {
+        let state = self.workloads.get(id)?;
+        (!state.is_deleted() || state.writes.is_recreating()).then_some(state)
+    }
+
+    pub fn readiness(&self, id: &WorkloadId, cluster: &Cluster) -> Readiness<'_> {
+        match (self.get(id), cluster.unmanaged.get(id)) {
+            (Some(state), _) => state.readiness(),
+            (None, Some(unmanaged)) if unmanaged.is_settled => Readiness::Settled,
+            (None, Some(_)) => Readiness::Rolling,
+            (None, None) if cluster.is_recovering(id) => Readiness::Rolling,
+            (None, None) => Readiness::Unknown,
+        }
+    }
+
+    /// Tells the canaries how a workload stands. Returns the sources for which that is news.
+    pub fn post_canary_part(
+        &mut self,
+        state: &WorkloadState,
+        cluster: &Cluster,
+        now: Timestamp,
+    ) -> Vec<SourceId> {
+        if !cluster.settings.halt_on_failure {
+            return Vec::new();
+        }
+        let id = &state.workload.id;
+        if state.is_going() {
+            self.canaries.outlive(id);
+        }
+        let part = cluster.follows(state).then(|| CanaryPart {
+            runs: state.canary_runs(),
+            offer: Applicant::new(state, cluster, self, now).canary_offer(),
+        });
+        self.canaries.set(id, part.unwrap_or_default())
+    }
+
+    /// Restores the halt of a deleted canary from the record of a workload that was `behind` it.
+    /// Unless the record says that the canary failed, it went unseen, and we must assume so.
+    pub fn restore_halt(&mut self, waiter: &WorkloadId, behind: &CanaryRef, cluster: &Cluster) {
+        let restored = || {
+            let (kind, name) = behind.workload.split_once('/')?;
+            let kind = cluster.kinds.find(kind)?.clone();
+            let canary = WorkloadId::new(kind, behind.namespace.clone(), name);
+            let source = SourceId::parse(&behind.source, &waiter.namespace)?;
+            let mut changes = self.workloads.get(waiter)?.staleness.changes.iter();
+            let change = changes.find(|it| it.source == source && it.content == behind.content)?;
+            let went_unseen = cluster.watch_of(&canary.kind, &canary.namespace).complete
+                && self.readiness(&canary, cluster) == Readiness::Unknown
+                && !self.canaries.has_run_of(change);
+            (behind.deleted || went_unseen).then(|| (canary, change.clone()))
+        };
+        if let Some((canary, change)) = restored() {
+            self.canaries.note_deleted(canary, change);
+        }
+    }
+}

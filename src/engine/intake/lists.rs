@@ -1,0 +1,80 @@
+//! Notices a kind of workload that cannot be listed, so that the other kinds need not wait for it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::accessor::Kind;
+use crate::index::{Resource, Watch};
+use crate::pace::later;
+
+/// How long a list may go without getting further than it has got before.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+#[derive(Default)]
+struct ListProgress {
+    /// When it last got further; `None` until its request begins.
+    advanced: Option<Timestamp>,
+    objects: usize,
+    most_objects: usize,
+}
+
+#[derive(Default)]
+pub struct WorkloadLists {
+    under_way: BTreeMap<Watch, ListProgress>,
+    /// The watches that the others go on without, and whether a Warning has said so.
+    failed: BTreeMap<Watch, bool>,
+}
+
+impl WorkloadLists {
+    pub fn began(&mut self, watch: &Watch, now: Timestamp) {
+        if matches!(watch.resource, Resource::Workload(_)) && !self.failed.contains_key(watch) {
+            let list = self.under_way.entry(watch.clone()).or_default();
+            list.objects = 0;
+            list.advanced.get_or_insert(now);
+        }
+    }
+
+    pub fn advanced(&mut self, watch: &Watch, now: Timestamp) {
+        if let Some(list) = self.under_way.get_mut(watch) {
+            list.objects += 1;
+            if list.objects > list.most_objects {
+                (list.most_objects, list.advanced) = (list.objects, Some(now));
+            }
+        }
+    }
+
+    /// A list that has `failed` may hide workloads. That of a kind which is not served hides none.
+    pub fn ended(&mut self, watch: &Watch, failed: bool) {
+        self.under_way.remove(watch);
+        if failed && matches!(watch.resource, Resource::Workload(_)) {
+            self.failed.entry(watch.clone()).or_default();
+        } else {
+            self.failed.remove(watch);
+        }
+    }
+
+    pub fn deadlines(&self) -> impl Iterator<Item = (&Watch, Timestamp)> {
+        let lists = self.under_way.iter();
+        lists.filter_map(|(watch, list)| Some((watch, later(list.advanced?, PATIENCE))))
+    }
+
+    pub fn unlisted_kinds(&self) -> BTreeSet<Kind> {
+        self.failed.keys().filter_map(kind_of).collect()
+    }
+
+    pub fn take_unreported(&mut self) -> BTreeSet<Kind> {
+        let failed = self.failed.iter_mut();
+        let unreported =
+            failed.filter_map(|(watch, told)| (!std::mem::replace(told, true)).then_some(watch));
+        unreported.filter_map(kind_of).collect()
+    }
+}
+
+fn kind_of(watch: &Watch) -> Option<Kind> {
+    match &watch.resource {
+        Resource::Workload(kind) => Some(kind.clone()),
+        _ => None,
+    }
+}

@@ -1,0 +1,9 @@
+//! Takes in what the watches show. Nothing is decided here; workloads are only marked for review.
+
+mod lists;
+mod scope;
+mod sources;
+mod watches;
+mod workloads;
+
+pub use lists::WorkloadLists;

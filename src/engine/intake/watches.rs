@@ -1,0 +1,105 @@
+//! Takes in the course of each watch: its lists, its events and its refusals.
+
+use jiff::Timestamp;
+use kube::runtime::watcher::Event;
+
+use crate::engine::state::Evidence;
+use crate::engine::{Engine, Object};
+use crate::index::{Resource, Watch};
+
+impl Engine {
+    pub(in crate::engine) fn on_watch_event(
+        &mut self,
+        watch: &Watch,
+        event: Event<Object>,
+        now: Timestamp,
+    ) {
+        let began = self.cluster.sources.feeds.state(watch).list_began;
+        match event {
+            Event::Init => {
+                self.lists.began(watch, now);
+                self.cluster
+                    .sources
+                    .feeds
+                    .list_began(watch, self.cluster.arrival);
+            }
+            Event::InitApply(object) => {
+                self.lists.advanced(watch, now);
+                self.on_object(object, Evidence::Listed { began }, now);
+            }
+            Event::Apply(object) => self.on_object(object, Evidence::Watched, now),
+            Event::InitDone => {
+                self.lists.ended(watch, false);
+                self.drop_unlisted(watch, now);
+                self.end_list(watch, true);
+            }
+            Event::Delete(Object::Source(id, source)) => {
+                self.on_source_deleted(&id, source.version, now)
+            }
+            Event::Delete(Object::Rotation(status)) => self.rotations.remove_status(&status),
+            Event::Delete(Object::Workload(workload)) => {
+                self.on_workload_deleted(&workload.id, Some(workload.version), now)
+            }
+            Event::Delete(Object::Namespace(name)) => {
+                self.deselect_namespaces(|other, _| *other == name)
+            }
+        }
+    }
+
+    fn on_object(&mut self, object: Object, evidence: Evidence, now: Timestamp) {
+        match object {
+            Object::Source(id, source) => self.on_source_seen(&id, source, evidence, now),
+            Object::Rotation(status) => self.on_rotation(status, evidence, now),
+            Object::Workload(workload) => self.on_workload(*workload, evidence, now),
+            Object::Namespace(name) => self.select_namespace(name),
+        }
+    }
+
+    /// Objects deleted while no watch was open get no event.
+    fn drop_unlisted(&mut self, watch: &Watch, now: Timestamp) {
+        let began = self.cluster.sources.feeds.state(watch).list_began;
+        match &watch.resource {
+            Resource::Source(_) => self.drop_unlisted_sources(watch, now),
+            Resource::Rotations => self.finish_rotations_list(watch, began, now),
+            Resource::Workload(kind) => self.drop_unlisted_workloads(kind, watch, began, now),
+            Resource::Namespaces => self.deselect_namespaces(|_, arrival| arrival < began),
+        }
+    }
+
+    pub(in crate::engine) fn on_refused(&mut self, watch: &Watch, absent: bool, now: Timestamp) {
+        self.lists.ended(watch, !absent);
+        if self.cluster.sources.feeds.state(watch).refused {
+            return;
+        }
+        if absent && matches!(watch.resource, Resource::Workload(_)) {
+            self.cluster
+                .sources
+                .feeds
+                .list_began(watch, self.cluster.arrival);
+            self.drop_unlisted(watch, now);
+        }
+        self.end_list(watch, false);
+    }
+
+    pub(in crate::engine) fn give_up_on_stalled_lists(&mut self, now: Timestamp) {
+        let stalled = self
+            .lists
+            .deadlines()
+            .filter(|(_, deadline)| *deadline <= now);
+        for watch in stalled.map(|(watch, _)| watch.clone()).collect::<Vec<_>>() {
+            self.on_refused(&watch, false, now);
+        }
+    }
+
+    fn end_list(&mut self, watch: &Watch, complete: bool) {
+        self.cluster.sources.feeds.list_ended(watch, complete);
+        let is_paced_globally =
+            self.cluster.is_paced_globally() && !self.cluster.sources.feeds.is_listing_workloads();
+        self.mark_all(|state| {
+            let workload = &state.workload;
+            is_paced_globally
+                || watch.covers(&workload.id.namespace)
+                || !workload.policy.extras.is_empty()
+        });
+    }
+}

@@ -1,0 +1,164 @@
+//! Which workloads need attention, now or later. Nothing is polled: a waiting workload is filed
+//! under what it waits for, and costs nothing until that happens.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::mem;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Capacity;
+use super::cluster::Cluster;
+use crate::fingerprint::WorkloadId;
+use crate::pace::Until;
+
+/// How many yielding writes may await their controller's report. Each costs the Deployment
+/// controller two requests, of the 20 a second that it has for the whole cluster.
+const MAX_UNREPORTED: usize = 2;
+/// How long one of them keeps its place while the controller is silent.
+const REPORT_PATIENCE: Duration = Duration::from_millis(250);
+
+/// The most urgent comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Priority {
+    Restart,
+    Record,
+    /// A record that can wait, and goes only as fast as the workload's controller keeps up.
+    Yielding,
+}
+
+#[derive(Default)]
+pub struct WorkQueue {
+    dirty: BTreeSet<WorkloadId>,
+    /// Times sort first.
+    waiters: BTreeMap<Until, BTreeSet<WorkloadId>>,
+    waits: BTreeMap<WorkloadId, Vec<Until>>,
+    /// One line for each priority. An entry counts only while `queued` agrees.
+    lines: [VecDeque<WorkloadId>; 3],
+    queued: BTreeMap<WorkloadId, (Priority, Timestamp)>,
+    /// When each yielding write that awaits its report was sent.
+    unreported: Vec<(WorkloadId, Timestamp)>,
+}
+
+impl WorkQueue {
+    pub fn mark(&mut self, id: &WorkloadId) {
+        self.dirty.insert(id.clone());
+    }
+
+    pub fn take_dirty(&mut self) -> BTreeSet<WorkloadId> {
+        mem::take(&mut self.dirty)
+    }
+
+    /// Replaces what `id` waits for.
+    pub fn wait(&mut self, id: &WorkloadId, until: Vec<Until>) {
+        for old in self.waits.remove(id).unwrap_or_default() {
+            if let Some(waiters) = self.waiters.get_mut(&old) {
+                waiters.remove(id);
+                if waiters.is_empty() {
+                    self.waiters.remove(&old);
+                }
+            }
+        }
+        for new in &until {
+            self.waiters
+                .entry(new.clone())
+                .or_default()
+                .insert(id.clone());
+        }
+        if !until.is_empty() {
+            self.waits.insert(id.clone(), until);
+        }
+    }
+
+    pub fn wake(&mut self, happened: &Until) {
+        self.dirty
+            .extend(self.waiters.remove(happened).unwrap_or_default());
+    }
+
+    pub fn wake_due(&mut self, now: Timestamp) {
+        while let Some(due) = self.next_wake().filter(|time| *time <= now) {
+            self.wake(&Until::Time(due));
+        }
+    }
+
+    fn next_wake(&self) -> Option<Timestamp> {
+        match self.waiters.first_key_value()? {
+            (Until::Time(time), _) => Some(*time),
+            _ => None,
+        }
+    }
+
+    pub fn next_deadline(&self, cluster: &Cluster) -> Option<Timestamp> {
+        let is_held_up = !self.lines[Priority::Yielding as usize].is_empty();
+        let unreported = self.unreported.iter().filter(|_| is_held_up);
+        let expiries = unreported.map(|write| expiry(write, cluster));
+        expiries.chain(self.next_wake()).min()
+    }
+
+    /// Puts `id` in line for a write, or with `None` takes it out. The write itself is worked out
+    /// when its turn comes, so it is never out of date.
+    pub fn line_up(&mut self, id: &WorkloadId, priority: Option<Priority>, now: Timestamp) {
+        match priority {
+            None => drop(self.queued.remove(id)),
+            Some(priority) if self.priority_of(id) != Some(priority) => {
+                self.queued.insert(id.clone(), (priority, now));
+                self.lines[priority as usize].push_back(id.clone());
+            }
+            Some(_) => {}
+        }
+    }
+
+    /// The next workload that there is capacity to write to, and when it joined the line.
+    pub fn next_write(
+        &mut self,
+        capacity: Capacity,
+        cluster: &Cluster,
+        now: Timestamp,
+    ) -> Option<(WorkloadId, Timestamp)> {
+        self.unreported.retain(|write| expiry(write, cluster) > now);
+        let places = MAX_UNREPORTED.saturating_sub(self.unreported.len());
+        for (priority, left) in [
+            (Priority::Restart, capacity.restarts),
+            (Priority::Record, capacity.records),
+            (Priority::Yielding, capacity.records.min(places)),
+        ] {
+            while let Some(id) = self.lines[priority as usize].pop_front() {
+                if self.priority_of(&id) != Some(priority) {
+                    continue;
+                }
+                if left == 0 {
+                    self.lines[priority as usize].push_front(id);
+                    return None;
+                }
+                return self.queued.remove(&id).map(|(_, since)| (id, since));
+            }
+        }
+        None
+    }
+
+    pub fn await_report(&mut self, id: &WorkloadId, now: Timestamp) {
+        self.unreported.push((id.clone(), now));
+    }
+
+    pub fn reported(&mut self, id: &WorkloadId) {
+        self.unreported.retain(|(other, _)| other != id);
+    }
+
+    pub fn forget(&mut self, id: &WorkloadId) {
+        self.wait(id, Vec::new());
+        self.queued.remove(id);
+        self.reported(id);
+    }
+
+    pub fn backlog(&self) -> usize {
+        self.queued.len()
+    }
+
+    fn priority_of(&self, id: &WorkloadId) -> Option<Priority> {
+        self.queued.get(id).map(|(priority, _)| *priority)
+    }
+}
+
+fn expiry((id, sent): &(WorkloadId, Timestamp), cluster: &Cluster) -> Timestamp {
+    cluster.yield_ends(&id.kind, *sent, REPORT_PATIENCE)
+}

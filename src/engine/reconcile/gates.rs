@@ -1,0 +1,215 @@
+//! Step 3: may a stale workload restart now? The controller and the command line walk one table.
+
+use jiff::Timestamp;
+
+use crate::accessor::Concurrency;
+use crate::decide::{Change, missing};
+use crate::engine::cluster::Cluster;
+use crate::engine::delivery::Delivery;
+use crate::engine::fleet::Fleet;
+use crate::engine::rollout::Rollout;
+use crate::engine::state::WorkloadState;
+use crate::fingerprint::SourceId;
+use crate::pace::canary::Rank;
+use crate::pace::{Blocked, Reason, Until, later, order, rules};
+
+pub struct Gate {
+    pub reasons: &'static [Reason],
+    pub release: Release,
+    pub basis: Basis,
+    check: fn(&Applicant) -> Result<(), Blocked>,
+}
+
+/// What `reroll release` does at a gate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Release {
+    Passes,
+    Stops,
+}
+
+/// What a gate's check goes by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Basis {
+    /// When the changes arrived. Such a wait is too short to be recorded.
+    Timing,
+    /// Workloads and their records, which the command line can read too.
+    Workloads,
+    /// What only the controller sees. It writes the record whenever such a wait begins or ends.
+    Controller,
+    /// Whose turn it is among the workloads that have passed every gate above.
+    Turn,
+}
+
+/// A restart waits at the first gate that is closed. `docs/pacing.md` is tested against this table.
+#[rustfmt::skip]
+pub const GATES: &[Gate] = {
+    use Basis::{Controller, Timing, Turn, Workloads};
+    use Reason::*;
+    use Release::{Passes, Stops};
+    const fn gate(reasons: &'static [Reason], release: Release, basis: Basis, check: fn(&Applicant) -> Result<(), Blocked>) -> Gate {
+        Gate { reasons, release, basis, check }
+    }
+    &[
+        gate(&[Debounce],          Passes, Timing,     debounce),
+        gate(&[Notify],            Stops,  Workloads,  notify),
+        gate(&[MissingSource],     Stops,  Controller, missing_source),
+        gate(&[ActiveRun],         Stops,  Controller, active_run),
+        gate(&[InvalidAnnotation], Passes, Workloads,  |it| rules::check_annotations(&it.state.workload)),
+        gate(&[Hold],              Passes, Workloads,  |it| rules::check_hold(&it.state.workload)),
+        gate(&[Suspended],         Passes, Workloads,  |it| rules::check_suspended(&it.state.workload)),
+        gate(&[MinInterval],       Passes, Workloads,  |it| rules::check_min_interval(&it.state.workload, &it.state.notes, it.now)),
+        gate(&[Flapping],          Passes, Workloads,  |it| rules::check_flapping(&it.state.notes, it.now)),
+        gate(&[Window],            Passes, Workloads,  |it| rules::check_window(&it.state.workload, it.now)),
+        gate(&[After, AfterUnknown, AfterCycle], Passes, Workloads, after),
+        gate(&[Halted],            Passes, Workloads,  |it| it.fleet.canaries.check_halt(&it.state.workload.id, it.changes())),
+        gate(&[Refused],           Stops,  Controller, refused),
+        gate(&[Canary],            Passes, Turn,       |it| it.fleet.canaries.check_canary(&it.state.workload.id, it.changes())),
+        gate(&[Concurrency],       Passes, Turn,       concurrency),
+    ]
+};
+
+impl Basis {
+    pub fn of(reason: Reason) -> Self {
+        let gate = GATES.iter().find(|gate| gate.reasons.contains(&reason));
+        gate.map_or(Self::Controller, |gate| gate.basis)
+    }
+}
+
+/// A stale workload at the gates.
+#[derive(Clone, Copy)]
+pub struct Applicant<'a> {
+    pub state: &'a WorkloadState,
+    pub cluster: &'a Cluster,
+    pub fleet: &'a Fleet,
+    pub now: Timestamp,
+    pub is_released: bool,
+    /// It has just been handed a free slot.
+    pub has_slot: bool,
+}
+
+impl<'a> Applicant<'a> {
+    pub fn new(
+        state: &'a WorkloadState,
+        cluster: &'a Cluster,
+        fleet: &'a Fleet,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            state,
+            cluster,
+            fleet,
+            now,
+            is_released: state.is_released(),
+            has_slot: false,
+        }
+    }
+
+    /// Why it waits at `gate`, if it does.
+    pub fn at(&self, gate: &Gate) -> Option<Blocked> {
+        let is_let_through = self.is_released && gate.release == Release::Passes;
+        (!is_let_through).then(|| (gate.check)(self).err())?
+    }
+
+    pub fn closed_gates(self) -> impl Iterator<Item = Blocked> {
+        GATES.iter().filter_map(move |gate| self.at(gate))
+    }
+
+    /// Whether its sources have stopped changing.
+    pub fn is_quiet(&self) -> bool {
+        let mut timing = GATES.iter().filter(|gate| gate.basis == Basis::Timing);
+        timing.all(|gate| self.at(gate).is_none())
+    }
+
+    /// Its rank as a canary and the sources that it would try, if it could be one.
+    pub fn canary_offer(&self) -> Option<(Rank, Vec<SourceId>)> {
+        if self.changes().is_empty() || !self.state.counts_as_canary() {
+            return None;
+        }
+        let is_own = |gate: &&Gate| matches!(gate.basis, Basis::Workloads | Basis::Controller);
+        let held_by = GATES.iter().filter(is_own).find_map(|gate| self.at(gate));
+        // Whoever waited for it might be the very workload that it comes after.
+        let is_ordered = !self.state.workload.policy.pacing.after.is_empty();
+        let sources = self.changes().iter().map(|change| change.source.clone());
+        (held_by.is_none() || !is_ordered)
+            .then(|| (self.state.canary_rank(held_by.is_some()), sources.collect()))
+    }
+
+    /// A workload keeps its slot for the next restart, so that a fix never waits for the rollout that
+    /// it fixes. Past the timeout it does so only while nobody else waits.
+    pub fn lacks_slot(&self) -> bool {
+        let (id, slots) = (&self.state.workload.id, &self.fleet.slots);
+        let timeout = self.cluster.settings.rollout_timeout;
+        let is_used_up = |since| later(since, timeout) <= self.now;
+        let must_make_way =
+            self.state.slot_since().is_some_and(is_used_up) && slots.has_waiter_besides(id);
+        !self.has_slot && (slots.must_wait(id) || must_make_way)
+    }
+
+    fn changes(&self) -> &'a [Change] {
+        &self.state.staleness.changes
+    }
+}
+
+fn debounce(it: &Applicant) -> Result<(), Blocked> {
+    let debounce = it.state.workload.policy.pacing.debounce;
+    let quiet_at = it.state.staleness.quiet_at(debounce);
+    Blocked::when(quiet_at > it.now, Reason::Debounce, String::new)
+        .map_err(|blocked| blocked.until(Until::Time(quiet_at)))
+}
+
+fn notify(it: &Applicant) -> Result<(), Blocked> {
+    Blocked::when(
+        it.state.delivery() == Delivery::Notify,
+        Reason::Notify,
+        || "the strategy is notify; restart it yourself".into(),
+    )
+}
+
+fn missing_source(it: &Applicant) -> Result<(), Blocked> {
+    let missing = missing(&it.state.workload, &it.cluster.sources);
+    rules::check_sources(&missing, it.changes())
+}
+
+fn active_run(it: &Applicant) -> Result<(), Blocked> {
+    if it.state.workload.status.concurrency == Concurrency::Forbid
+        && let Some((job, _)) = super::runs::active(it.state, it.cluster).first()
+    {
+        let detail = format!("job/{job} is still running, and the concurrencyPolicy is Forbid");
+        return Err(Blocked::new(Reason::ActiveRun, detail));
+    }
+    Ok(())
+}
+
+fn after(it: &Applicant) -> Result<(), Blocked> {
+    let workload = &it.state.workload;
+    let readiness = |id: &_| it.fleet.readiness(id, it.cluster);
+    order::check(&workload.id, &workload.policy.pacing.after, readiness).map_err(|mut blocked| {
+        if let (Reason::After, Some(Until::Workload(target))) = (blocked.reason, &blocked.until) {
+            blocked.detail += match it.fleet.get(target).map(|it| it.latest_rollout().0) {
+                Some(Rollout::Reverted) => "; its restart was undone",
+                Some(Rollout::Failed) => "; its rollout has failed",
+                _ => "",
+            };
+        }
+        blocked
+    })
+}
+
+/// A release ends one delay of the backoff when it arrives, and so gets one try.
+fn refused(it: &Applicant) -> Result<(), Blocked> {
+    match it.state.writes.restart_refusal() {
+        Some(refusal) if refusal.retry_at > it.now => {
+            Err(Blocked::new(Reason::Refused, &refusal.why).until(Until::Time(refusal.retry_at)))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A restart that only pauses the workload takes its slot when the pause ends.
+fn concurrency(it: &Applicant) -> Result<(), Blocked> {
+    let limit = it.cluster.settings.max_concurrent_rollouts;
+    let waits = it.lacks_slot() && !it.state.restart_would_pause();
+    Blocked::when(waits, Reason::Concurrency, || {
+        format!("until fewer than {limit} rollouts are in flight")
+    })
+}

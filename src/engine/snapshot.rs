@@ -1,0 +1,292 @@
+//! The engine's view of some workloads, built from their records, for the command line. It goes
+//! through the same gates and the same meanings of a rollout as the controller does.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::cluster::Cluster;
+use super::delivery::Delivery;
+use super::fleet::Fleet;
+use super::reconcile::gates::{Applicant, Basis, GATES, Gate};
+use super::rollout::State;
+use super::state::{Arrival, Clearance, Evidence, WorkloadState};
+use crate::accessor::Progress;
+use crate::decide::Change;
+use crate::decide::record::{Record, Wait};
+use crate::fingerprint::{Digest, Fingerprinter, SourceId, Workload, WorkloadId};
+use crate::index::{Sources, Stamp};
+use crate::pace::canary::Verdict;
+use crate::pace::{Blocked, Reason};
+
+/// The reason of a wait at which no gate is closed any more.
+const DUE: &str = "due";
+
+pub(crate) struct Snapshot {
+    cluster: Cluster,
+    fleet: Fleet,
+    /// We know the controller's settings, and have every workload that the gates ask about.
+    is_complete: bool,
+    now: Timestamp,
+}
+
+/// How a workload stands, and why.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Report {
+    pub state: State,
+    /// Stable, for scripts; empty when there is nothing to say.
+    pub reason: &'static str,
+    pub detail: String,
+}
+
+impl Report {
+    pub fn new(state: State, reason: &'static str, detail: impl Into<String>) -> Self {
+        Self {
+            state,
+            reason,
+            detail: detail.into(),
+        }
+    }
+}
+
+/// The workload's own record; one copied from another object does not count.
+pub(crate) fn record_of(workload: &Workload) -> Option<Record> {
+    let record = Record::parse(workload.record.as_deref()?).ok()?;
+    (record.uid == workload.uid).then_some(record)
+}
+
+impl Snapshot {
+    /// Call [`Self::settle`] after the last supposition, and before the first question.
+    pub fn new<'a>(
+        context: &Fingerprinter,
+        workloads: impl IntoIterator<Item = &'a Workload>,
+        is_complete: bool,
+        now: Timestamp,
+    ) -> Self {
+        let mut cluster = Cluster::new(context);
+        let mut fleet = Fleet::new(&cluster);
+        let (evidence, stamp) = (Evidence::Watched, Stamp::default());
+        let arrival = Arrival {
+            evidence,
+            stamp,
+            now,
+        };
+        for workload in workloads {
+            let record = record_of(workload);
+            if record.is_none() && !workload.is_opted_in() {
+                cluster.unmanaged.insert(workload, 0, false);
+                continue;
+            }
+            let mut state = Box::new(WorkloadState::blank(workload.clone(), arrival));
+            if let Some(record) = record {
+                state.load(record, arrival);
+                state.staleness.changes = state.recorded_changes();
+            }
+            fleet.workloads.insert(workload.id.clone(), state);
+        }
+        // Only a controller that halts puts a workload behind a canary.
+        let pending = fleet
+            .workloads
+            .values()
+            .filter_map(|it| it.annex.pending.as_ref());
+        if pending.into_iter().any(|pending| pending.behind.is_some()) && !is_complete {
+            Arc::make_mut(&mut cluster.settings).halt_on_failure = true;
+        }
+        let mut snapshot = Self {
+            cluster,
+            fleet,
+            is_complete,
+            now,
+        };
+        snapshot.bring_content_up_to_date();
+        snapshot
+    }
+
+    /// A waiting workload's record is not written when only the content changes. The record that
+    /// names a source last is the best guide to what the source holds.
+    fn bring_content_up_to_date(&mut self) {
+        let mut latest = BTreeMap::<SourceId, (Timestamp, Change, bool)>::new();
+        for (id, state) in &self.fleet.workloads {
+            let is_halted = state
+                .notes
+                .wait
+                .iter()
+                .any(|it| it.reason == Reason::Halted);
+            let rollouts = state.notes.last.iter().chain(&state.annex.deploy);
+            let rollouts = rollouts.map(|rollout| (rollout.at, &rollout.causes, false));
+            let pending = state
+                .annex
+                .pending
+                .iter()
+                .map(|it| (it.at, &it.causes, is_halted));
+            for (at, causes, is_halted) in rollouts.chain(pending) {
+                for change in causes.known(&id.namespace) {
+                    if latest
+                        .get(&change.source)
+                        .is_none_or(|(known, ..)| *known <= at)
+                    {
+                        latest.insert(change.source.clone(), (at, change, is_halted));
+                    }
+                }
+            }
+        }
+        let mut halts = Vec::new();
+        for (id, state) in &mut self.fleet.workloads {
+            let behind = state
+                .annex
+                .pending
+                .as_ref()
+                .and_then(|it| it.behind.clone());
+            halts.extend(behind.filter(|it| it.deleted).map(|it| (id.clone(), it)));
+            for change in &mut state.staleness.changes {
+                let present = latest.get(&change.source);
+                change.content = present.map_or(Digest::default(), |(_, it, _)| it.content);
+            }
+            // Another workload was not halted on newer content, so this one has the fix pending,
+            // though its own record does not say so yet.
+            for run in state.canary_runs() {
+                if let Some((_, newer, false)) = latest.get(&run.change.source)
+                    && newer.content != run.change.content
+                    && newer.overlaps(&run.change)
+                    && state.notes.wait.is_none()
+                    && run.verdict == Verdict::Failed
+                {
+                    state.suppose(newer.clone(), self.now);
+                }
+            }
+        }
+        for (id, behind) in halts {
+            self.fleet.restore_halt(&id, &behind, &self.cluster);
+        }
+    }
+
+    /// Supposes that the sources are these, in place of unknown.
+    pub fn suppose_sources(&mut self, sources: Sources) {
+        self.cluster.sources = sources;
+    }
+
+    /// Supposes that `changes` have just happened and, if `is_deployed`, a deploy after them.
+    pub fn suppose(&mut self, id: &WorkloadId, changes: &[Change], is_deployed: bool) {
+        for change in changes {
+            self.fleet.canaries.note_edit(change);
+        }
+        if let Some(state) = self.fleet.workloads.get_mut(id) {
+            changes
+                .iter()
+                .for_each(|it| state.suppose(it.clone(), self.now));
+            if is_deployed {
+                let absorbed = std::mem::take(&mut state.staleness).changes;
+                state.note_absorbing_deploy(&absorbed, self.now);
+            }
+        }
+    }
+
+    /// Tells the slots and the canaries how each workload stands.
+    pub fn settle(mut self) -> Self {
+        let ids: Vec<WorkloadId> = self.fleet.workloads.keys().cloned().collect();
+        // An offer to be the canary depends on whether the others' rollouts have failed.
+        for id in ids.iter().chain(&ids) {
+            if let Some(state) = self.fleet.workloads.remove(id) {
+                let holds_slot = state.rollout().meaning().holds_slot && !state.is_going();
+                let is_in_line = state.notes.wait.is_some() && self.fleet.slots.must_wait(id);
+                self.fleet
+                    .slots
+                    .update(id, holds_slot, is_in_line.then_some(self.now));
+                self.fleet.post_canary_part(&state, &self.cluster, self.now);
+                self.fleet.workloads.insert(id.clone(), state);
+            }
+        }
+        self
+    }
+
+    fn applicant<'a>(&'a self, state: &'a WorkloadState) -> Applicant<'a> {
+        Applicant {
+            is_released: false,
+            ..Applicant::new(state, &self.cluster, &self.fleet, self.now)
+        }
+    }
+
+    pub fn delivery(&self, id: &WorkloadId) -> Option<Delivery> {
+        Some(self.fleet.workloads.get(id)?.delivery())
+    }
+
+    /// How the workload stands as far as its content goes; `None` if no controller looks after it.
+    pub fn report(&self, id: &WorkloadId) -> Option<Report> {
+        let state = self.fleet.workloads.get(id)?;
+        if let Some(wait) = &state.notes.wait {
+            return Some(self.report_wait(state, wait));
+        }
+        let (rollout, detail) = state.latest_rollout();
+        let (shown, reason) = rollout.meaning().shown;
+        Some(Report::new(shown, reason, detail))
+    }
+
+    /// As [`Self::report`], but a workload is current only once its pods are ready too.
+    pub fn report_with_pods(&self, id: &WorkloadId) -> Option<Report> {
+        let (state, report) = (self.fleet.workloads.get(id)?, self.report(id)?);
+        Some(match state.templates.progress(&state.workload) {
+            _ if report.state != State::Current => report,
+            Progress::Complete => Report::new(State::Current, "", ""),
+            Progress::Rolling => {
+                Report::new(State::Rolling, "not-ready", "not all of its pods are ready")
+            }
+            Progress::AwaitsOwner(why) => Report::new(State::Waiting, "owner", why),
+            Progress::Failed(why) => Report::new(State::Failed, "rollout-failed", why),
+        })
+    }
+
+    /// The first closed gate. Where we cannot see what a gate goes by, the record's word stands.
+    fn report_wait(&self, state: &WorkloadState, wait: &Wait) -> Report {
+        let recorded = || Blocked::new(wait.reason, &wait.detail);
+        let applicant = self.applicant(state);
+        let closed = |gate: &Gate| match gate.basis {
+            Basis::Timing => None,
+            Basis::Controller => gate.reasons.contains(&wait.reason).then(recorded),
+            // A workload that we may not list is not one that does not exist.
+            Basis::Workloads | Basis::Turn => applicant
+                .at(gate)
+                .filter(|blocked| self.is_complete || blocked.reason != Reason::AfterUnknown),
+        };
+        let is_hidden = !self.is_complete || wait.reason == Reason::Other;
+        match GATES
+            .iter()
+            .find_map(closed)
+            .or_else(|| is_hidden.then(recorded))
+        {
+            Some(blocked) => Report::new(State::Waiting, blocked.reason.as_str(), blocked.detail),
+            None => Report::new(
+                State::Waiting,
+                DUE,
+                "nothing holds its restart back any more",
+            ),
+        }
+    }
+
+    /// Every gate that the workload would wait at. If there is none, it is taken to restart, so the
+    /// next one that is asked about finds a slot taken and a canary under way.
+    pub fn admit(&mut self, id: &WorkloadId) -> Vec<Blocked> {
+        let Some(mut state) = self.fleet.workloads.remove(id) else {
+            return Vec::new();
+        };
+        let applicant = Applicant {
+            has_slot: !self.fleet.slots.is_full(),
+            ..self.applicant(&state)
+        };
+        let mut waits = Vec::new();
+        for gate in GATES.iter().filter(|gate| gate.basis != Basis::Timing) {
+            if gate.basis != Basis::Turn || waits.is_empty() {
+                waits.extend(applicant.at(gate));
+            }
+        }
+        if waits.is_empty() {
+            state.clearance = Clearance::Restart(state.staleness.changes.clone());
+            self.fleet
+                .slots
+                .update(id, state.rollout().meaning().holds_slot, None);
+            self.fleet.post_canary_part(&state, &self.cluster, self.now);
+        }
+        self.fleet.workloads.insert(id.clone(), state);
+        waits
+    }
+}
