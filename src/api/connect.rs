@@ -57,6 +57,7 @@ impl Api {
             transport::client(config).map_err(|error| ConnectError::Client(error.to_string()))?;
         Ok(Self {
             client,
+            typed: Default::default(),
             server,
             observer: None,
         })

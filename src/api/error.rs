@@ -45,6 +45,18 @@ impl ApiError {
         Self::Unreadable(error.column())
     }
 
+    pub(super) fn from_kube(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Service(error) => match error.downcast::<Self>() {
+                Ok(ours) => *ours,
+                Err(other) => Self::transport(kube::Error::Service(other)),
+            },
+            kube::Error::SerdeError(error) => Self::unreadable(&error),
+            kube::Error::FromUtf8(error) => Self::Unreadable(error.utf8_error().valid_up_to()),
+            error => Self::transport(error),
+        }
+    }
+
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Status { code, .. } => Some(*code),

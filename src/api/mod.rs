@@ -1,15 +1,15 @@
 //! The one door to the API server.
 //!
-//! Every request has a deadline, is sent once, and is parsed here. kube's typed calls are not used
-//! because they retry on their own for minutes and log the body of a reply that fails to parse,
-//! which for a Secret is its data.
+//! Every request has a deadline and is sent once. No reply is quoted in a log or an error, because
+//! it could hold a Secret's data.
 
 mod connect;
 mod error;
+mod objects;
 mod position;
 mod transport;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -21,6 +21,7 @@ use serde_json::Value;
 
 pub use connect::ConnectError;
 pub use error::ApiError;
+pub(crate) use objects::{Objects, decode};
 pub(crate) use position::{Position, Positioned};
 
 /// The field manager of every write.
@@ -49,6 +50,8 @@ pub enum Patch {
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
+    /// The client behind [`Objects`], made at first use.
+    typed: Arc<OnceLock<kube::Client>>,
     server: Arc<str>,
     observer: Option<Observer>,
 }
@@ -57,6 +60,7 @@ impl Api {
     #[must_use]
     pub fn observed_by(mut self, observer: Observer) -> Self {
         self.observer = Some(observer);
+        self.typed = Arc::default();
         self
     }
 
@@ -119,7 +123,7 @@ impl Api {
 
     /// Starts a list or a watch. The caller reads the body, and bounds how long it waits for it.
     pub async fn stream(&self, path: &str) -> Result<Body, ApiError> {
-        within_deadline(self.send(Method::GET, path, JSON, None)).await
+        within_deadline(self.send(request(Method::GET, path, JSON, None)?)).await
     }
 
     async fn call(
@@ -129,32 +133,19 @@ impl Api {
         accept: &'static str,
         body: Option<(&'static str, &Value)>,
     ) -> Result<Bytes, ApiError> {
+        self.fetch(request(method, path, accept, body)?).await
+    }
+
+    async fn fetch(&self, request: Request<Body>) -> Result<Bytes, ApiError> {
         within_deadline(async {
-            let reply = self.send(method, path, accept, body).await?;
+            let reply = self.send(request).await?;
             reply.collect_bytes().await.map_err(ApiError::transport)
         })
         .await
     }
 
-    async fn send(
-        &self,
-        method: Method,
-        path: &str,
-        accept: &'static str,
-        body: Option<(&'static str, &Value)>,
-    ) -> Result<Body, ApiError> {
-        let request = Request::builder()
-            .method(&method)
-            .uri(path)
-            .header(ACCEPT, accept);
-        let request = match body {
-            Some((content_type, body)) => request
-                .header(CONTENT_TYPE, content_type)
-                .body(Body::from(body.to_string().into_bytes())),
-            None => request.body(Body::empty()),
-        };
-        let request = request.map_err(ApiError::transport)?;
-
+    async fn send(&self, request: Request<Body>) -> Result<Body, ApiError> {
+        let method = request.method().clone();
         let started = Instant::now();
         let reply = self.client.send(request).await;
         if let Some(observer) = &self.observer {
@@ -175,6 +166,25 @@ impl Api {
 pub fn escape(text: &str) -> String {
     let escaped: String = url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
     escaped.replace('+', "%20")
+}
+
+fn request(
+    method: Method,
+    path: &str,
+    accept: &'static str,
+    body: Option<(&'static str, &Value)>,
+) -> Result<Request<Body>, ApiError> {
+    let request = Request::builder()
+        .method(method)
+        .uri(path)
+        .header(ACCEPT, accept);
+    let request = match body {
+        Some((content_type, body)) => request
+            .header(CONTENT_TYPE, content_type)
+            .body(Body::from(body.to_string().into_bytes())),
+        None => request.body(Body::empty()),
+    };
+    request.map_err(ApiError::transport)
 }
 
 fn managed(path: &str) -> String {

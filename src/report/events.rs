@@ -3,18 +3,20 @@
 //! Each Event is one create. kube's `Recorder` would merge repeats into a series that keeps the
 //! first note, and so would name the wrong source for every later restart.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::events::v1 as events;
+use kube::api::ObjectMeta;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::Subject;
 use super::outbox::Outbox;
-use crate::api::{self, Api, ApiError};
+use crate::api::{Api, ApiError};
 use crate::pace::Backoff;
 use crate::text;
 
@@ -39,6 +41,7 @@ pub struct Event {
 
 struct Queued {
     event: Event,
+    annotations: BTreeMap<String, String>,
     happened: Timestamp,
     yields_until: Instant,
 }
@@ -55,7 +58,7 @@ impl Events {
         let (yielding, is_yielding) = watch::channel(false);
         let outbox = Outbox::start("events", CAPACITY, CONCURRENCY, move |queued: Queued| {
             let (api, mut is_yielding) = (api.clone(), is_yielding.clone());
-            let manifest = manifest(&queued.event, queued.happened, &instance);
+            let manifest = manifest(&queued, &instance);
             async move {
                 let our_turn = is_yielding.wait_for(|yielding| !yielding);
                 drop(timeout_at(queued.yields_until, our_turn).await);
@@ -66,10 +69,20 @@ impl Events {
     }
 
     /// Queues an Event and returns at once.
-    pub fn publish(&self, mut event: Event) {
+    pub fn publish(&self, event: Event) {
+        self.publish_annotated(event, BTreeMap::new());
+    }
+
+    /// As [`Self::publish`], with annotations on the Event's own metadata.
+    pub(crate) fn publish_annotated(
+        &self,
+        mut event: Event,
+        annotations: BTreeMap<String, String>,
+    ) {
         event.note = text::truncate(&text::printable(&event.note), NOTE_LIMIT).into_owned();
         self.outbox.push(Queued {
             event,
+            annotations,
             happened: Timestamp::now(),
             yields_until: Instant::now() + LONGEST_YIELD,
         });
@@ -88,16 +101,13 @@ impl Events {
     }
 }
 
-async fn create(api: &Api, event: &Event, manifest: &Value) {
+async fn create(api: &Api, event: &Event, manifest: &events::Event) {
     let Subject {
         namespace, name, ..
     } = &event.subject;
-    let collection = format!(
-        "/apis/events.k8s.io/v1/namespaces/{}/events",
-        api::escape(namespace)
-    );
+    let events = api.objects(namespace);
     let mut backoff = Backoff::default();
-    while let Err(error) = api.create::<IgnoredAny>(&collection, manifest).await {
+    while let Err(error) = events.create(manifest).await {
         // An earlier attempt arrived, and only its reply was lost.
         if error.is_conflict() {
             return;
@@ -114,27 +124,31 @@ fn is_transient(error: &ApiError) -> bool {
     error.may_have_applied() || error.code() == Some(429)
 }
 
-fn manifest(event: &Event, happened: Timestamp, instance: &str) -> Value {
-    let subject = &event.subject;
-    json!({
-        "apiVersion": "events.k8s.io/v1",
-        "kind": "Event",
-        "metadata": {"name": unique_name(&subject.name, happened), "namespace": subject.namespace},
-        "eventTime": format!("{happened:.6}"),
-        "reportingController": "reroll",
-        "reportingInstance": text::truncate(instance, INSTANCE_LIMIT),
-        "action": "Reloading",
-        "reason": event.reason,
-        "type": if event.warning { "Warning" } else { "Normal" },
-        "note": event.note,
-        "regarding": {
-            "apiVersion": subject.api_version,
-            "kind": subject.kind,
-            "namespace": subject.namespace,
-            "name": subject.name,
-            "uid": subject.uid,
+fn manifest(queued: &Queued, instance: &str) -> events::Event {
+    let (event, subject) = (&queued.event, queued.event.subject.clone());
+    events::Event {
+        metadata: ObjectMeta {
+            name: Some(unique_name(&subject.name, queued.happened)),
+            annotations: Some(queued.annotations.clone()).filter(|all| !all.is_empty()),
+            ..ObjectMeta::default()
         },
-    })
+        event_time: Some(queued.happened.into()),
+        reporting_controller: Some("reroll".into()),
+        reporting_instance: Some(text::truncate(instance, INSTANCE_LIMIT).into()),
+        action: Some("Reloading".into()),
+        reason: Some(event.reason.into()),
+        type_: Some(if event.warning { "Warning" } else { "Normal" }.into()),
+        note: Some(event.note.clone()),
+        regarding: Some(ObjectReference {
+            api_version: Some(subject.api_version),
+            kind: Some(subject.kind),
+            namespace: Some(subject.namespace),
+            name: Some(subject.name),
+            uid: Some(subject.uid),
+            ..ObjectReference::default()
+        }),
+        ..events::Event::default()
+    }
 }
 
 /// A DNS subdomain that starts with the workload's name and sorts by time.
@@ -166,14 +180,21 @@ mod tests {
     }
 
     #[test]
-    fn the_time_has_the_six_decimals_that_the_server_demands() {
+    fn an_event_has_its_annotations_and_the_six_decimals_that_the_server_demands() {
         let event = Event {
             subject: Subject::deployment("web"),
             reason: "ReloadFail",
             warning: true,
             note: "refused".into(),
         };
-        let manifest = manifest(&event, "2026-03-01T10:00:00Z".parse().unwrap(), "pod");
+        let queued = Queued {
+            event,
+            annotations: [("a".into(), "b".into())].into(),
+            happened: "2026-03-01T10:00:00Z".parse().unwrap(),
+            yields_until: Instant::now(),
+        };
+        let manifest = serde_json::json!(manifest(&queued, "pod"));
+        assert_eq!(manifest["metadata"]["annotations"]["a"], "b");
         assert_eq!(manifest["eventTime"], "2026-03-01T10:00:00.000000Z");
         assert_eq!(manifest["type"], "Warning");
     }
