@@ -7,11 +7,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::runtime::watcher::Event;
-use serde_json::{Value, json};
 
 use super::{Actor, Interrupted};
-use crate::accessor::collection;
-use crate::api::{ApiError, escape};
+use crate::api::ApiError;
 use crate::engine::{Eviction, Input};
 use crate::fingerprint::{Name, Pod, WorkloadId};
 use crate::pace::Backoff;
@@ -148,19 +146,10 @@ impl Actor {
         workload: &WorkloadId,
         pod: &Pod,
     ) -> Result<Result<(), ApiError>, Interrupted> {
-        let pods = collection("v1", "pods", Some(&workload.namespace));
-        let eviction = json!({
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": pod.name},
-            "deleteOptions": {"preconditions": {"uid": pod.uid}},
-        });
-        let path = format!("{pods}/{}/eviction", escape(&pod.name));
-        Ok(
-            match self.writer()?.create::<Value>(&path, &eviction).await {
-                Err(error) if !error.is_not_found() => Err(error),
-                _ => Ok(()),
-            },
-        )
+        let pods = self.writer()?.objects(&workload.namespace);
+        Ok(match pods.evict(&pod.name, &pod.uid).await {
+            Err(error) if error.is_not_found() => Ok(()),
+            evicted => evicted,
+        })
     }
 }

@@ -1,15 +1,14 @@
 //! The Secret that holds the HMAC key.
 
 use anyhow::Context;
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::ObjectMeta;
 use kube::runtime::watcher::Event;
-use serde_json::{Value, json};
 
 use super::Services;
 use crate::accessor::collection;
-use crate::accessor::json::text;
-use crate::api::ApiError;
+use crate::api::{self, ApiError};
 use crate::fingerprint::Key;
 use crate::pace::Backoff;
 use crate::watch::{Query, Watcher};
@@ -24,11 +23,9 @@ impl KeyBytes {
         Key::new(&self.0)
     }
 
-    fn of(secret: &Value) -> Option<Self> {
-        let bytes = BASE64_STANDARD
-            .decode(text(&secret["data"][DATA_KEY]))
-            .ok()?;
-        bytes.try_into().ok().map(Self)
+    fn of(secret: &Secret) -> Option<Self> {
+        let ByteString(bytes) = secret.data.as_ref()?.get(DATA_KEY)?;
+        bytes.as_slice().try_into().ok().map(Self)
     }
 }
 
@@ -52,9 +49,10 @@ pub async fn obtain(shared: &Services) -> KeyBytes {
 }
 
 async fn read_or_make(shared: &Services) -> anyhow::Result<KeyBytes> {
-    let path = format!("{}/{NAME}", secrets(shared));
-    let secret = match shared.api.get(&path).await {
-        Err(error) if error.is_not_found() => {
+    let secrets = shared.api.objects(&shared.namespace);
+    let secret = match secrets.get(NAME).await? {
+        Some(secret) => secret,
+        None => {
             let mut key = KeyBytes([0; Key::LENGTH]);
             getrandom::fill(&mut key.0)
                 .map_err(|error| anyhow::anyhow!("no randomness: {error}"))?;
@@ -63,7 +61,10 @@ async fn read_or_make(shared: &Services) -> anyhow::Result<KeyBytes> {
             }
             match store(shared, &key).await {
                 // Another replica was first.
-                Err(error) if error.is_conflict() => shared.api.get(&path).await?,
+                Err(error) if error.is_conflict() => secrets
+                    .get(NAME)
+                    .await?
+                    .context("it has just been deleted")?,
                 stored => {
                     tracing::info!(
                         secret = NAME,
@@ -74,7 +75,6 @@ async fn read_or_make(shared: &Services) -> anyhow::Result<KeyBytes> {
                 }
             }
         }
-        secret => secret?,
     };
     KeyBytes::of(&secret).with_context(|| {
         format!(
@@ -89,14 +89,14 @@ pub async fn guard(shared: &Services, key: &KeyBytes) {
     if shared.settings.dry_run {
         return std::future::pending().await;
     }
-    let mut watcher = Watcher::new(&shared.api, Query::new(secrets(shared)).named(NAME));
+    let secrets = collection("v1", "secrets", Some(&shared.namespace));
+    let mut watcher = Watcher::new(&shared.api, Query::new(secrets).named(NAME));
     let mut exists = false;
     loop {
         match watcher.next().await {
             Ok(Some(Event::Init)) => exists = false,
             Ok(Some(Event::InitApply(json) | Event::Apply(json))) => {
-                let secret = serde_json::from_slice(&json).unwrap_or_default();
-                match KeyBytes::of(&secret) {
+                match api::decode(&json).as_ref().and_then(KeyBytes::of) {
                     Some(found) if found.0 != key.0 => {
                         tracing::warn!(
                             secret = NAME,
@@ -136,16 +136,14 @@ async fn restore(shared: &Services, key: &KeyBytes) {
     }
 }
 
-async fn store(shared: &Services, key: &KeyBytes) -> Result<Value, ApiError> {
-    let secret = json!({
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": {"name": NAME},
-        "data": {DATA_KEY: BASE64_STANDARD.encode(key.0)},
-    });
-    shared.api.create(&secrets(shared), &secret).await
-}
-
-fn secrets(shared: &Services) -> String {
-    collection("v1", "secrets", Some(&shared.namespace))
+async fn store(shared: &Services, key: &KeyBytes) -> Result<Secret, ApiError> {
+    let secret = Secret {
+        metadata: ObjectMeta {
+            name: Some(NAME.into()),
+            ..ObjectMeta::default()
+        },
+        data: Some([(DATA_KEY.into(), ByteString(key.0.into()))].into()),
+        ..Secret::default()
+    };
+    shared.api.objects(&shared.namespace).create(&secret).await
 }

@@ -5,6 +5,7 @@
 
 mod saved;
 
+use k8s_openapi::api::core::v1::Secret;
 use kube::runtime::watcher::Event;
 use serde_json::{Value, json};
 
@@ -12,7 +13,7 @@ pub use saved::SavedJob;
 
 use super::{Actor, Interrupted, patch, version};
 use crate::accessor::collection;
-use crate::api::{ApiError, Patch};
+use crate::api::{self, Api, ApiError, Objects, Patch};
 use crate::engine::{Marker, Reply, Write};
 use crate::fingerprint::WorkloadId;
 use crate::pace::Backoff;
@@ -51,9 +52,22 @@ impl Persistence<'_> {
     }
 
     async fn is_copy_gone(&self) -> bool {
-        let path = self.actor.saved_path(self.copy);
-        let read = self.actor.api.get_metadata::<Value>(&path).await;
-        read.is_err_and(|error| error.is_not_found())
+        matches!(self.get_copy().await, Ok(None))
+    }
+
+    async fn get_copy(&self) -> Result<Option<Secret>, ApiError> {
+        let secrets = self.actor.secrets(&self.actor.api);
+        secrets.get(&self.copy.secret_name()).await
+    }
+
+    /// What is saved under the copy's name, which may be an earlier copy.
+    async fn read_copy(&mut self) -> Result<Option<SavedJob>, Interrupted> {
+        loop {
+            match self.get_copy().await {
+                Ok(secret) => return Ok(secret.as_ref().and_then(SavedJob::held_by)),
+                Err(error) => self.failed("read it", &error).await?,
+            }
+        }
     }
 
     /// The object, or `None` if there is none.
@@ -78,11 +92,7 @@ impl Actor {
             .await?;
 
         let mut persistence = self.persistence(id, &copy);
-        if let Err(error) = self
-            .writer()?
-            .create::<Value>(&self.saved_jobs(), &copy.to_secret())
-            .await
-        {
+        if let Err(error) = self.secrets(self.writer()?).create(&copy.to_secret()).await {
             let refusal = Reply::Refused(format!(
                 "cannot save a copy in namespace {}: {error}",
                 self.namespace
@@ -90,11 +100,7 @@ impl Actor {
             if !error.is_conflict() && !error.may_have_applied() {
                 return Err(refusal);
             }
-            let found = persistence.read(&self.saved_path(&copy)).await?;
-            let found = found
-                .as_ref()
-                .and_then(SavedJob::from_secret)
-                .ok_or(refusal)?;
+            let found = persistence.read_copy().await?.ok_or(refusal)?;
             if found != copy {
                 self.finish(&found, None, &mut persistence).await?;
                 return Err(Reply::Conflict);
@@ -119,14 +125,15 @@ impl Actor {
 
     /// The copies that an earlier leader, or an earlier run of this one, left behind.
     pub async fn saved(&self) -> Result<Vec<SavedJob>, ApiError> {
-        let query = Query::new(self.saved_jobs()).labelled(&format!("{}=true", saved::LABEL));
+        let secrets = collection("v1", "secrets", Some(&self.namespace));
+        let query = Query::new(secrets).labelled(&format!("{}=true", saved::LABEL));
         let (mut list, mut copies) = (List::new(&self.api, query), Vec::new());
         while let Some(json) = list.next().await? {
-            let secret: Value = serde_json::from_slice(&json).unwrap_or_default();
-            match SavedJob::from_secret(&secret) {
+            let secret: Secret = api::decode(&json).unwrap_or_default();
+            match SavedJob::held_by(&secret) {
                 Some(copy) => copies.push(copy),
                 None => {
-                    let secret = secret["metadata"]["name"].as_str();
+                    let secret = secret.metadata.name;
                     tracing::warn!(secret, "cannot read a saved Job; leaving it alone");
                 }
             }
@@ -162,11 +169,8 @@ impl Actor {
                 .ok_or(Reply::Conflict),
             Err(reply) => Err(reply),
         };
-        while let Err(error) = self
-            .writer()?
-            .delete(&self.saved_path(copy), &json!({}))
-            .await
-        {
+        let name = copy.secret_name();
+        while let Err(error) = self.secrets(self.writer()?).delete(&name).await {
             if error.is_not_found() {
                 break;
             }
@@ -298,12 +302,9 @@ impl Actor {
         }
     }
 
-    fn saved_jobs(&self) -> String {
-        collection("v1", "secrets", Some(&self.namespace))
-    }
-
-    fn saved_path(&self, copy: &SavedJob) -> String {
-        format!("{}/{}", self.saved_jobs(), copy.secret_name())
+    /// Where the copies are kept.
+    fn secrets(&self, api: &Api) -> Objects<Secret> {
+        api.objects(&self.namespace)
     }
 }
 

@@ -3,8 +3,9 @@
 //! It is kept in a Secret, because a pod spec can hold credentials. Every later release reads this
 //! format.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -85,25 +86,29 @@ impl SavedJob {
 
     /// `None` for a Secret that holds no copy in a format that we know.
     pub fn from_secret(secret: &Value) -> Option<Self> {
-        let json = BASE64_STANDARD
-            .decode(text(&secret["data"][DATA_KEY]))
-            .ok()?;
-        serde_json::from_slice(&json)
+        Self::held_by(&Secret::deserialize(secret).ok()?)
+    }
+
+    pub(super) fn held_by(secret: &Secret) -> Option<Self> {
+        let ByteString(json) = secret.data.as_ref()?.get(DATA_KEY)?;
+        serde_json::from_slice(json)
             .ok()
             .filter(|saved: &Self| saved.v == VERSION)
     }
 
-    pub(super) fn to_secret(&self) -> Value {
-        json!({
-            "apiVersion": "v1",
-            "kind": "Secret",
-            "metadata": {
-                "name": self.secret_name(),
-                "labels": {LABEL: "true"},
-                "annotations": {"reroll/job": format!("{}/{}", self.namespace(), self.name())},
+    pub(super) fn to_secret(&self) -> Secret {
+        let job = format!("{}/{}", self.namespace(), self.name());
+        let json = ByteString(json!(self).to_string().into());
+        Secret {
+            metadata: ObjectMeta {
+                name: Some(self.secret_name()),
+                labels: Some([(LABEL.into(), "true".into())].into()),
+                annotations: Some([("reroll/job".into(), job)].into()),
+                ..ObjectMeta::default()
             },
-            "data": {DATA_KEY: BASE64_STANDARD.encode(json!(self).to_string())},
-        })
+            data: Some([(DATA_KEY.into(), json)].into()),
+            ..Secret::default()
+        }
     }
 
     /// One name for each Job, so there is never more than one copy of it.
@@ -166,6 +171,8 @@ fn remove(object: &mut Value, pointer: &str, fields: &[&str]) {
 
 #[cfg(test)]
 mod tests {
+    use base64::prelude::*;
+
     use super::*;
 
     /// Releases have saved such copies: this text must never be edited.
@@ -188,6 +195,6 @@ mod tests {
         let saved = SavedJob::new(live, "6100bc0d4476aeec".into(), Some("r"));
         let released = json!({"data": {"job.json": BASE64_STANDARD.encode(VERSION_1)}});
         assert_eq!(SavedJob::from_secret(&released).as_ref(), Some(&saved));
-        assert_eq!(SavedJob::from_secret(&saved.to_secret()), Some(saved));
+        assert_eq!(SavedJob::held_by(&saved.to_secret()), Some(saved));
     }
 }

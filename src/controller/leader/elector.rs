@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use k8s_openapi::api::coordination::v1::Lease;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{sleep, timeout};
 
-use super::lease::Lease;
+use super::lease::LeaseLock;
 use super::rules::{Candidate, LeaseView};
 use crate::act::leadership::{Moment, Tenure};
 use crate::api::ApiError;
@@ -15,13 +15,13 @@ use crate::settings::Settings;
 const RELEASE_LIMIT: Duration = Duration::from_secs(5);
 
 pub struct Elector {
-    lease: Lease,
+    lease: LeaseLock,
     candidate: Candidate,
     /// Wakes its receivers when a term starts or ends, not at each renewal.
     tenure: watch::Sender<Option<Tenure>>,
     terms: u64,
     /// The Lease as our last write left it, which saves a read per renewal.
-    written: Option<Value>,
+    written: Option<Lease>,
     /// Set before a write and not after it, since its reply may never come.
     may_hold: bool,
     last_logged: String,
@@ -31,7 +31,11 @@ pub struct Elector {
 }
 
 impl Elector {
-    pub fn new(lease: Lease, settings: &Settings, tenure: watch::Sender<Option<Tenure>>) -> Self {
+    pub fn new(
+        lease: LeaseLock,
+        settings: &Settings,
+        tenure: watch::Sender<Option<Tenure>>,
+    ) -> Self {
         Self {
             lease,
             candidate: Candidate::default(),
@@ -82,7 +86,7 @@ impl Elector {
 
     async fn round(&mut self) -> Result<(), ApiError> {
         if let Some(written) = self.written.take() {
-            match self.claim(Some(&written)).await {
+            match self.claim(Some(written)).await {
                 // Someone edited, deleted or took it: learn which without delay.
                 Err(error) if error.is_conflict() || error.is_not_found() => {}
                 renewed => return renewed,
@@ -95,7 +99,7 @@ impl Elector {
             end_term(&self.tenure, "the Lease is no longer ours");
         }
         if self.candidate.may_take(&seen, Instant::now()) {
-            return self.claim(current.as_ref()).await;
+            return self.claim(current).await;
         }
         if let LeaseView::Held(claim) = seen
             && self.is_news(&claim.holder)
@@ -105,7 +109,7 @@ impl Elector {
         Ok(())
     }
 
-    async fn claim(&mut self, current: Option<&Value>) -> Result<(), ApiError> {
+    async fn claim(&mut self, current: Option<Lease>) -> Result<(), ApiError> {
         self.may_hold = true;
         let sent = Moment::now();
         self.written = Some(self.lease.claim(current).await?);

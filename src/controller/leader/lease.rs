@@ -3,33 +3,31 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::ResourceExt;
 
 use super::rules::{Claim, LeaseView};
-use crate::api::{self, Api, ApiError};
+use crate::api::{Api, ApiError, Objects};
 use crate::settings::Settings;
 
 /// The holder is the pod's name, for people to read. This tells apart two processes of one name.
 const PROCESS_ANNOTATION: &str = "reroll/process";
 
-pub struct Lease {
-    api: Api,
-    collection: String,
+pub struct LeaseLock {
+    leases: Objects<Lease>,
     name: String,
     holder: String,
     process: String,
     duration: Duration,
 }
 
-impl Lease {
-    pub fn new(api: Api, settings: &Settings, own_namespace: &str) -> Self {
+impl LeaseLock {
+    pub fn new(api: &Api, settings: &Settings, own_namespace: &str) -> Self {
         let namespace = settings.leader_election_namespace.as_deref();
-        let namespace = api::escape(namespace.unwrap_or(own_namespace));
         let process = format!("{:016x}", fastrand::u64(..));
         let pod = settings.pod_name.clone();
         Self {
-            api,
-            collection: format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"),
+            leases: api.objects(namespace.unwrap_or(own_namespace)),
             name: settings.leader_election_id.clone(),
             holder: pod.unwrap_or_else(|| format!("reroll-{process}")),
             process,
@@ -41,84 +39,69 @@ impl Lease {
         &self.name
     }
 
-    pub async fn read(&self) -> Result<Option<Value>, ApiError> {
-        match self.api.get(&self.path()).await {
-            Err(error) if error.is_not_found() => Ok(None),
-            read => read.map(Some),
-        }
+    pub async fn read(&self) -> Result<Option<Lease>, ApiError> {
+        self.leases.get(&self.name).await
     }
 
-    pub fn seen(&self, lease: Option<&Value>) -> LeaseView {
+    pub fn seen(&self, lease: Option<&Lease>) -> LeaseView {
         let Some(lease) = lease else {
             return LeaseView::Absent;
         };
-        let spec = &lease["spec"];
-        let holder = spec["holderIdentity"].as_str().unwrap_or_default();
-        if holder.is_empty() {
+        let spec = lease.spec.clone().unwrap_or_default();
+        let Some(holder) = spec.holder_identity.filter(|holder| !holder.is_empty()) else {
             return LeaseView::Released;
-        }
-        let process = &lease["metadata"]["annotations"][PROCESS_ANNOTATION];
-        let seconds = spec["leaseDurationSeconds"].as_u64();
+        };
+        let process = lease.annotations().get(PROCESS_ANNOTATION);
+        let seconds = spec
+            .lease_duration_seconds
+            .and_then(|it| it.try_into().ok());
         LeaseView::Held(Claim {
-            holder: holder.to_owned(),
-            ours: holder == self.holder && *process == *self.process,
-            renewed: spec["renewTime"].to_string(),
+            ours: holder == self.holder && process == Some(&self.process),
+            holder,
+            renewed: spec.renew_time.map(|time| time.0),
             duration: seconds.map_or(self.duration, Duration::from_secs),
         })
     }
 
-    pub fn is_ours(&self, lease: &Value) -> bool {
+    fn is_ours(&self, lease: &Lease) -> bool {
         matches!(self.seen(Some(lease)), LeaseView::Held(claim) if claim.ours)
     }
 
     /// Takes or renews the Lease, unless it has changed since it read `current`.
-    pub async fn claim(&self, current: Option<&Value>) -> Result<Value, ApiError> {
-        let now = format!("{:.6}", Timestamp::now());
-        let before = |field| current.and_then(|lease| lease["spec"].get(field));
-        let transitions = before("leaseTransitions").and_then(Value::as_i64);
-        let (acquired, transitions) = match current {
-            Some(lease) if self.is_ours(lease) => (json!(before("acquireTime")), transitions),
-            _ => (json!(now), transitions.map(|it| it.saturating_add(1))),
-        };
-        let claim = json!({
-            "apiVersion": "coordination.k8s.io/v1",
-            "kind": "Lease",
-            "metadata": {"name": self.name, "annotations": {PROCESS_ANNOTATION: self.process}},
-            "spec": {
-                "holderIdentity": self.holder,
-                // Rounded up: rivals may wait longer than we count on, never shorter.
-                "leaseDurationSeconds": self.duration.as_secs_f64().ceil() as i32,
-                "acquireTime": acquired,
-                "renewTime": now,
-                "leaseTransitions": i32::try_from(transitions.unwrap_or(0)).unwrap_or(0),
-            },
-        });
-        match current {
-            Some(lease) => self.update(lease, &claim).await,
-            None => self.api.create(&self.collection, &claim).await,
+    pub async fn claim(&self, current: Option<Lease>) -> Result<Lease, ApiError> {
+        let (now, exists) = (Timestamp::now(), current.is_some());
+        let mut lease = current.unwrap_or_default();
+        let is_renewal = self.is_ours(&lease);
+        lease.metadata.name = Some(self.name.clone());
+        let annotations = lease.annotations_mut();
+        annotations.insert(PROCESS_ANNOTATION.into(), self.process.clone());
+        let spec = lease.spec.get_or_insert_default();
+        spec.holder_identity = Some(self.holder.clone());
+        // Rounded up: rivals may wait longer than we count on, never shorter.
+        spec.lease_duration_seconds = Some(self.duration.as_secs_f64().ceil() as i32);
+        spec.renew_time = Some(now.into());
+        if !is_renewal {
+            let transitions = spec.lease_transitions.and_then(|it| it.checked_add(1));
+            spec.lease_transitions = Some(transitions.unwrap_or(0));
+            spec.acquire_time = Some(now.into());
+        }
+        if exists {
+            self.leases.replace(&self.name, &lease).await
+        } else {
+            self.leases.create(&lease).await
         }
     }
 
     /// Lets a standby take over without waiting for the Lease to expire.
     pub async fn release(&self) -> Result<(), ApiError> {
-        let vacant = json!({"spec": {"holderIdentity": ""}});
-        while let Some(lease) = self.read().await?.filter(|lease| self.is_ours(lease)) {
-            match self.update(&lease, &vacant).await {
+        while let Some(mut lease) = self.read().await?.filter(|lease| self.is_ours(lease)) {
+            lease.spec.get_or_insert_default().holder_identity = Some(String::new());
+            match self.leases.replace(&self.name, &lease).await {
                 // The renewal that was on its way when we stopped has arrived in between.
                 Err(error) if error.is_conflict() => {}
                 released => return released.map(drop),
             }
         }
         Ok(())
-    }
-
-    async fn update(&self, lease: &Value, change: &Value) -> Result<Value, ApiError> {
-        let mut lease = lease.clone();
-        json_patch::merge(&mut lease, change);
-        self.api.replace(&self.path(), &lease).await
-    }
-
-    fn path(&self) -> String {
-        format!("{}/{}", self.collection, api::escape(&self.name))
     }
 }

@@ -12,7 +12,7 @@ pub use crate::act::leadership::Leadership;
 use crate::api::Api;
 use crate::settings::Settings;
 use elector::Elector;
-use lease::Lease;
+use lease::LeaseLock;
 
 /// This replica's part in the election. Dropping it withdraws the replica.
 pub struct Election {
@@ -26,7 +26,7 @@ impl Election {
     pub fn start(api: Api, settings: &Settings, own_namespace: &str) -> Self {
         let (tenure, receiver) = watch::channel(None);
         let (stop, stopped) = oneshot::channel();
-        let lease = Lease::new(api, settings, own_namespace);
+        let lease = LeaseLock::new(&api, settings, own_namespace);
         Self {
             leadership: Leadership::of(receiver),
             stop,

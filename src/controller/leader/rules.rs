@@ -6,6 +6,8 @@
 
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
+
 /// What the Lease says while someone holds it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Claim {
@@ -13,7 +15,7 @@ pub struct Claim {
     /// Whether this very process wrote it.
     pub ours: bool,
     /// Compared for equality only.
-    pub renewed: String,
+    pub renewed: Option<Timestamp>,
     pub duration: Duration,
 }
 
@@ -71,7 +73,7 @@ mod tests {
         LeaseView::Held(Claim {
             holder: "pod".into(),
             ours,
-            renewed: renewal.to_string(),
+            renewed: Timestamp::from_second(renewal as i64).ok(),
             duration: LEASE,
         })
     }
