@@ -3,15 +3,15 @@
 use crate::harness::*;
 
 /// Users of one ConfigMap, whose bad value has broken the canary and halted the others.
-struct Halt {
-    config: Object,
-    canary: Object,
-    others: Vec<Object>,
-    reroll: Controller,
+pub struct Halt {
+    pub config: Object,
+    pub canary: Object,
+    pub others: Vec<Object>,
+    pub reroll: Controller,
 }
 
 impl Halt {
-    fn among(count: usize) -> Self {
+    pub fn among(count: usize) -> Self {
         let ns = Namespace::new();
         let (config, mut others) = ns.shared_config(count);
         let reroll = ns.reroll().arg("--halt-on-failure").adopting(&others);
@@ -31,7 +31,7 @@ impl Halt {
     }
 
     #[track_caller]
-    fn assert_others_restarted(&self, count: usize) {
+    pub fn assert_others_restarted(&self, count: usize) {
         for user in &self.others {
             user.await_restarts(count);
         }
@@ -39,13 +39,6 @@ impl Halt {
         for user in &self.others {
             assert_eq!(user.restarts(), count, "restarts of {user}");
         }
-    }
-}
-
-#[track_caller]
-fn await_all_waiting(users: &[Object], reason: &str) {
-    for user in users {
-        user.await_waiting(reason);
     }
 }
 
@@ -121,8 +114,7 @@ fn a_canary_that_times_out_halts_the_others() {
     config.set("mode", "bad");
 
     eventually("the halt", || {
-        let mut records = users.iter().map(Object::record);
-        records.any(|record| record["wait"]["reason"] == "halted")
+        ns.statuses().iter().any(|it| it["reason"] == "halted")
     });
     assert_eq!(restarted(&users).len(), 1);
 }
@@ -240,7 +232,8 @@ fn a_second_edit_during_a_stateful_sets_healthy_rollout_leaves_it_the_canary() {
     db.assert_restarts(2);
     web.annotate(HOLD, None);
 
-    assert_eq!(web.settle()["wait"]["reason"], "canary");
+    web.assert_restarts(0);
+    web.await_status("waiting", "canary");
     db.roll_out();
     web.assert_restarts(1);
     db.await_event("RolloutSucceeded");

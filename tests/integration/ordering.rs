@@ -17,8 +17,8 @@ fn a_chain_restarts_in_order_each_after_the_last_is_rolled_out() {
 
     config.set("mode", "b");
     db.assert_restarts(1);
-    let record = api.await_waiting("after");
-    assert!(record["wait"]["detail"].to_string().contains("db"));
+    let status = api.await_status("waiting", "after");
+    assert!(status["detail"].to_string().contains("db"));
     reroll.restart();
     api.assert_restarts(0);
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::namespace::unique;
+use super::program::isolated_command;
 use super::rights::Rights;
 use super::{Controller, Kind, Namespace, Object, SERVICE_ACCOUNT, manifest, reroll_command};
 use crate::proxy::Proxy;
@@ -22,6 +23,8 @@ pub struct Launch {
     /// Empty for the whole cluster.
     scope: Vec<Namespace>,
     pub(super) rights: Rights,
+    /// A binary to run in place of the one just built.
+    program: Option<String>,
     args: Vec<String>,
     env: BTreeMap<String, String>,
     connection: Value,
@@ -52,6 +55,7 @@ impl Launch {
             home: home.clone(),
             scope: Vec::new(),
             rights: Rights::among_users(),
+            program: None,
             args: Vec::new(),
             env: BTreeMap::new(),
             proxy: None,
@@ -66,6 +70,12 @@ impl Launch {
     /// The controller's own namespace.
     pub fn home(&self) -> &Namespace {
         &self.home
+    }
+
+    /// Runs another build of reroll.
+    pub fn program(mut self, path: &str) -> Self {
+        self.program = Some(path.to_owned());
+        self
     }
 
     pub fn arg(mut self, arg: impl Into<String>) -> Self {
@@ -169,6 +179,9 @@ impl Launch {
             "users": [{"name": name, "user": {"token": token["status"]["token"]}}],
         });
         std::fs::write(self.kubeconfig(&name), kubeconfig.to_string()).unwrap();
+        for ns in &self.scope {
+            *ns.controller_home.lock().unwrap() = Some(self.home.name().to_owned());
+        }
         Controller::spawn(self, name)
     }
 
@@ -183,7 +196,8 @@ impl Launch {
     }
 
     pub(super) fn command(&self, name: &str) -> Command {
-        let mut command = reroll_command();
+        let program = self.program.as_deref();
+        let mut command = program.map_or_else(reroll_command, isolated_command);
         command
             .env("KUBECONFIG", self.kubeconfig(name))
             .env("POD_NAME", name)

@@ -33,6 +33,7 @@ mod object;
 mod program;
 mod receiver;
 mod rights;
+mod status;
 mod wait;
 mod workload;
 
@@ -49,6 +50,7 @@ pub use {
     program::{Output, Run, reroll_command},
     receiver::{Answer, Receiver, URL_TOKEN},
     serde_json::{Value, json},
-    wait::{eventually, eventually_some},
+    status::await_all_waiting,
+    wait::{await_clock, eventually, eventually_some},
     workload::{MARKER, RECORD, restarted},
 };

@@ -22,6 +22,8 @@ pub struct Namespace {
     cluster: Cluster,
     name: Arc<str>,
     histories: Arc<Mutex<HashMap<Kind, Arc<History>>>>,
+    /// The namespace of the controller that was last started for this one.
+    pub(super) controller_home: Arc<Mutex<Option<String>>>,
 }
 
 impl Namespace {
@@ -33,13 +35,19 @@ impl Namespace {
 
     #[track_caller]
     pub fn on(cluster: &Cluster) -> Self {
-        let name = format!("test-{:04}", unique());
+        Self::named(cluster, &format!("test-{:04}", unique()))
+    }
+
+    /// For a test whose fixtures hold digests, which depend on the namespace's name.
+    #[track_caller]
+    pub fn named(cluster: &Cluster, name: &str) -> Self {
         let namespace = json!({"metadata": {"name": name}});
         cluster.api().post("/api/v1/namespaces", &namespace).ok();
         Self {
             cluster: cluster.clone(),
             name: name.into(),
             histories: Arc::default(),
+            controller_home: Arc::default(),
         }
     }
 

@@ -7,7 +7,11 @@ use serde_json::Value;
 
 /// The built binary, with an empty environment so that it cannot find the user's own cluster.
 pub fn reroll_command() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_reroll"));
+    isolated_command(env!("CARGO_BIN_EXE_reroll"))
+}
+
+pub(super) fn isolated_command(program: &str) -> Command {
+    let mut command = Command::new(program);
     command.env_clear().env("HOME", "/nonexistent");
     command
 }

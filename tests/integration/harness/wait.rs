@@ -24,6 +24,15 @@ pub fn eventually_some<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
     }
 }
 
+/// Waits until the clock's second is `seconds` higher. The API server dates objects in whole
+/// seconds, so this is how a test puts one date after another.
+#[track_caller]
+pub fn await_clock(seconds: i64) {
+    let now = || jiff::Timestamp::now().as_second();
+    let target = now() + seconds;
+    eventually("the clock", || now() >= target);
+}
+
 /// As [`eventually_some`], for callers that have more to say when time runs out.
 pub(super) fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
     let started = Instant::now();

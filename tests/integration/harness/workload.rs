@@ -40,13 +40,6 @@ impl Object {
         self.await_record("a record", |record| record["v"] == 1)
     }
 
-    /// Waits until the record says that a restart waits for `reason`.
-    #[track_caller]
-    pub fn await_waiting(&self, reason: &str) -> Value {
-        let what = format!("the wait reason {reason}");
-        self.await_record(&what, |record| record["wait"]["reason"] == reason)
-    }
-
     #[track_caller]
     pub fn await_outcome(&self, outcome: &str) -> Value {
         let what = format!("the outcome {outcome}");
