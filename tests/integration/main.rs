@@ -19,6 +19,7 @@ mod failover;
 mod flapping;
 mod harness_checks;
 mod hashing_key;
+mod interplay;
 mod job_recovery;
 mod jobs;
 mod kinds;

@@ -3,7 +3,7 @@
 use crate::harness::*;
 use crate::proxy::{Fault, Match, Verb};
 
-fn patches_of(workload: &Object) -> Match {
+pub fn patches_of(workload: &Object) -> Match {
     let patches = Match::verb(Verb::Patch).on(workload.kind.plural);
     patches.named(&workload.name)
 }

@@ -132,3 +132,67 @@ fn rollouts_are_left_alone_without_the_flag() {
             .any(|it| it.uri.contains("argoproj"))
     );
 }
+
+/// Deploys an image, of which one pod starts beside the stable one.
+fn deploy(rollout: &Object) {
+    rollout.edit(|it| it.image("app:rejected"));
+    rollout.patch_status(json!({
+        "observedGeneration": generation(rollout).to_string(), "phase": "Progressing",
+        "replicas": 2, "updatedReplicas": 1,
+    }));
+}
+
+/// Only the stable pod is left, and the template keeps the rejected image.
+fn abort(rollout: &Object) {
+    rollout.patch_status(json!({
+        "observedGeneration": generation(rollout).to_string(), "phase": "Degraded", "abort": true,
+        "message": "RolloutAborted", "replicas": 1, "updatedReplicas": 0,
+    }));
+}
+
+#[track_caller]
+fn assert_restarted_in_place(rollout: &Object) {
+    rollout.assert_restarts(1);
+    assert_eq!(rollout.marker(), Value::Null);
+    assert!(rollout.get()["spec"]["restartAt"].is_string());
+}
+
+#[test]
+fn a_change_that_an_aborted_deploy_had_absorbed_is_due_again() {
+    let (config, rollout, _reroll) = scene(|it| it.annotate(HOLD, "true"));
+    config.set("mode", "b");
+    rollout.await_waiting("hold");
+    deploy(&rollout);
+    rollout.await_record("the wait to end", |record| record["wait"].is_null());
+    rollout.annotate(HOLD, None);
+    rollout.assert_restarts(0);
+
+    abort(&rollout);
+
+    assert_restarted_in_place(&rollout);
+}
+
+#[test]
+fn an_aborted_rollout_gets_no_marker_and_is_no_canary() {
+    let ns = namespace();
+    let (config, users) = ns.shared_config(2);
+    users.iter().for_each(|user| user.annotate(HOLD, "true"));
+    let rollout = ns.create(workload(ROLLOUT, "web").auto().env_from(&config));
+    deploy(&rollout);
+    abort(&rollout);
+    let launch = ns.reroll().args(&[FLAG, "--halt-on-failure"]);
+    let _reroll = launch.adopting(users.iter().chain([&rollout]));
+
+    config.set("mode", "b");
+
+    assert_restarted_in_place(&rollout);
+    abort(&rollout);
+    rollout.patch_status(json!({"restartedAt": rollout.get()["spec"]["restartAt"]}));
+    rollout.settle();
+    // It has neither halted the others nor proved the content for them.
+    users[0].annotate(HOLD, None);
+    users[0].assert_restarts(1);
+    users[1].annotate(HOLD, None);
+    users[1].assert_restarts(0);
+    users[1].await_status("waiting", "canary");
+}

@@ -33,6 +33,7 @@ spec:
                 # A string, unlike that of every built-in kind.
                 observedGeneration: {type: string}
                 phase: {type: string}
+                abort: {type: boolean}
                 message: {type: string}
                 restartedAt: {type: string, format: date-time}
                 replicas: {type: integer}

@@ -1,0 +1,78 @@
+//! StatefulSets whose status or creation says less about their pods than it seems to.
+
+use super::*;
+
+#[test]
+fn a_stateful_set_canary_passes_when_its_pod_is_available_and_not_when_it_is_ready() {
+    let ns = Namespace::new();
+    let (config, db) = running_app(
+        &ns,
+        stateful_set("db").spec(json!({"minReadySeconds": 600})),
+    );
+    let web = deployment("web").auto().annotate(HOLD, "true");
+    let web = ns.create(web.env_from(&config));
+    let _reroll = ns.reroll().arg(HALT).adopting([&db, &web]);
+    config.set("mode", "b");
+    db.await_restarts(1);
+    await_new_pod(&db);
+
+    db.start_pods();
+    db.await_that("a ready pod", |it| it["status"]["readyReplicas"] == 1);
+    db.settle();
+    web.annotate(HOLD, None);
+
+    web.assert_restarts(0);
+    web.await_status("waiting", "canary");
+    let long_ready =
+        json!({"type": "Ready", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+    pod_handles(&db)[0].patch_status(json!({"conditions": [long_ready]}));
+    web.assert_restarts(1);
+}
+
+#[test]
+fn a_stateful_set_whose_partition_covers_every_pod_waits_for_its_owner() {
+    let ns = Namespace::new();
+    let partition =
+        |at: u32| json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": at}}}});
+    let (config, db) = running_app(&ns, stateful_set("db").with(partition(1)));
+    let _reroll = ns.reroll().adopting([&db]);
+    let old_pods = pod_uids(&db);
+
+    config.set("mode", "b");
+
+    db.await_restarts(1);
+    await_observed(&db);
+    db.settle();
+    db.await_status("waiting", "owner");
+    assert!(db.events_of("RolloutSucceeded").is_empty());
+    assert_eq!(pod_uids(&db), old_pods);
+
+    db.patch(partition(0));
+    db.roll_out();
+    db.await_status("current", "");
+    db.assert_restarts(1);
+}
+
+#[test]
+fn a_stateful_set_that_is_created_again_replaces_the_pods_that_it_adopts_only_if_they_are_stale() {
+    let ns = Namespace::new();
+    let names = ["edited", "unedited"];
+    let secrets = names.map(|name| ns.create(secret(name).data("password", "a")));
+    let set = |name| stateful_set(name).auto().env_from(&secret(name));
+    let sets = names.map(|name| ns.create(set(name).annotate(DEBOUNCE, "1h")));
+    sets.iter().for_each(Object::roll_out_long_ago);
+    let _reroll = ns.reroll().adopting(&sets);
+    let old_pods = sets.each_ref().map(pod_uids);
+    await_clock(2);
+
+    secrets[0].set("password", "b");
+    ns.barrier();
+    ns.kubectl(&["delete", "statefulsets", "--all", "--cascade=orphan"]);
+    let [edited, unedited] = names.map(|name| ns.create(set(name)));
+
+    edited.assert_restarts(1);
+    edited.roll_out();
+    assert_ne!(pod_uids(&edited), old_pods[0]);
+    unedited.assert_restarts(0);
+    assert_eq!(pod_uids(&unedited), old_pods[1]);
+}

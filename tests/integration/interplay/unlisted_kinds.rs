@@ -1,0 +1,51 @@
+//! A configured kind that cannot be listed holds up the other kinds only for a while.
+
+use super::*;
+use crate::proxy::{Fault, Match, Proxy, Verb};
+
+fn the_others_go_on(kind: Kind, fault: Fault, flag: &str, reason: &str) {
+    let ns = Namespace::new();
+    ns.cluster().install_crd(kind);
+    let (config, users) = ns.shared_config(2);
+    let proxy = Proxy::before(ns.cluster());
+    let reads = Match::verbs(&[Verb::List, Verb::Watch]).on(kind.plural);
+    let outage = proxy.inject(reads, fault);
+    let launch = ns.reroll().with_rights_on(kind).config(&format!(
+        "customWorkloads:
+          - {{group: {}, version: v1, kind: {}, podTemplate: /spec/template}}",
+        kind.group(),
+        kind.name,
+    ));
+    let reroll = launch.through(proxy.connection()).arg(flag).spawn();
+    outage.await_strike();
+    for user in &users {
+        user.await_adoption();
+    }
+
+    config.set("mode", "b");
+
+    let first = sole_restart(&users);
+    let second = users.iter().find(|it| it.name != first.name).unwrap();
+    second.await_status("waiting", reason);
+    let warning = first.await_event_saying("KindNotListed", kind.plural);
+    assert!(warning.warning);
+    let label = format!("kind=\"{}\"", kind.name);
+    reroll.await_metric("reroll_unlisted_kinds", &[&label], 1.0);
+
+    drop(outage);
+    reroll.await_metric("reroll_unlisted_kinds", &[&label], 0.0);
+    first.roll_out();
+    users.iter().for_each(|user| user.assert_restarts(1));
+}
+
+#[test]
+fn a_kind_whose_list_fails_is_reported_and_the_canary_goes_without_it() {
+    let kind = Kind::new("failing-list.example.com/v1", "Widget", "widgets");
+    the_others_go_on(kind, Fault::Refuse(500), HALT, "canary");
+}
+
+#[test]
+fn a_kind_whose_list_hangs_is_reported_and_slots_are_given_without_it() {
+    let kind = Kind::new("hanging-list.example.com/v1", "Widget", "widgets");
+    the_others_go_on(kind, Fault::HoldRequest, ONE_SLOT, "concurrency");
+}
