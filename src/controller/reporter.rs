@@ -89,7 +89,13 @@ impl Reporter {
                 warning,
                 note: text.clone(),
             };
-            if self.is_leading {
+            if let Notice::WaitNotRecorded { counter, .. } = notice {
+                let annotation = (
+                    Notice::UNRECORDED_COUNTER_ANNOTATION.into(),
+                    counter.to_string(),
+                );
+                self.events.publish_annotated(event, [annotation].into());
+            } else if self.is_leading {
                 self.events.publish(event);
             } else if warning {
                 self.held.truncate(MAX_HELD_WARNINGS - 1);

@@ -14,6 +14,8 @@ pub(crate) enum Rollout {
     /// It is inside its `pause-period`.
     Paused,
     InProgress,
+    /// Someone's deploy is taking the content out.
+    Deploying,
     /// It has outlasted the timeout while we could not follow it.
     Overdue,
     AwaitsOwner,
@@ -56,6 +58,7 @@ impl Rollout {
             Self::None | Self::Unknown        => (false, None,          true,  (Current, "")),
             Self::Starting | Self::InProgress => (true,  Some(Running), false, (Rolling, "")),
             Self::Paused                      => (false, Some(Running), false, (Rolling, "")),
+            Self::Deploying                   => (false, Some(Running), false, (Rolling, "not-ready")),
             Self::Overdue                     => (false, None,          false, (Rolling, "")),
             Self::AwaitsOwner                 => (false, None,          true,  (Waiting, "owner")),
             Self::Succeeded                   => (false, Some(Passed),  true,  (Current, "")),

@@ -10,7 +10,7 @@ use super::cluster::Cluster;
 use super::delivery::Delivery;
 use super::fleet::Fleet;
 use super::reconcile::gates::{Applicant, Basis, GATES, Gate};
-use super::rollout::State;
+use super::rollout::{Rollout, State};
 use super::state::{Arrival, Clearance, Evidence, WorkloadState};
 use crate::accessor::Progress;
 use crate::decide::Change;
@@ -22,6 +22,7 @@ use crate::pace::{Blocked, Reason};
 
 /// The reason of a wait at which no gate is closed any more.
 const DUE: &str = "due";
+const NOT_READY: &str = "not all of its pods are ready";
 
 pub(crate) struct Snapshot {
     cluster: Cluster,
@@ -219,6 +220,11 @@ impl Snapshot {
         }
         let (rollout, detail) = state.latest_rollout();
         let (shown, reason) = rollout.meaning().shown;
+        let detail = if rollout == Rollout::Deploying {
+            NOT_READY
+        } else {
+            detail
+        };
         Some(Report::new(shown, reason, detail))
     }
 
@@ -228,9 +234,7 @@ impl Snapshot {
         Some(match state.templates.progress(&state.workload) {
             _ if report.state != State::Current => report,
             Progress::Complete => Report::new(State::Current, "", ""),
-            Progress::Rolling => {
-                Report::new(State::Rolling, "not-ready", "not all of its pods are ready")
-            }
+            Progress::Rolling => Report::new(State::Rolling, "not-ready", NOT_READY),
             Progress::AwaitsOwner(why) => Report::new(State::Waiting, "owner", why),
             Progress::Failed(why) => Report::new(State::Failed, "rollout-failed", why),
         })

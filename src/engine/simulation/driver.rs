@@ -1,6 +1,6 @@
 //! Connects an engine to the model, and lets a test choose what arrives when.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,8 +9,11 @@ use serde_json::Value;
 
 use super::model::Model;
 use crate::act::patch;
-use crate::engine::{Capacity, Effect, Engine, Eviction, Input, Notice, Object, PodSummary, Reply};
-use crate::fingerprint::{Fingerprinter, Key, SourceKind, WorkloadId};
+use crate::engine::{
+    Action, Capacity, Effect, Engine, Eviction, Input, Notice, Object, PodSummary, Reply, Snapshot,
+    Write,
+};
+use crate::fingerprint::{Fingerprinter, Key, SourceKind, Workload, WorkloadId};
 use crate::index::{Resource, Watch, WatchEvent};
 use crate::pace::later;
 use crate::settings::Settings;
@@ -32,7 +35,11 @@ pub struct Driver {
     requests: VecDeque<Effect>,
     pub request_count: usize,
     /// The evictions that have been ordered and not yet reported as done.
-    evictions: Vec<Input>,
+    evictions: BTreeMap<WorkloadId, i64>,
+    /// Whether those reach the model's pods.
+    pub evicts_pods: bool,
+    /// An admission policy lets nothing through but the record.
+    pub refuses_restarts: bool,
     pub notices: Vec<(String, Notice)>,
     pub history: Vec<String>,
 }
@@ -53,7 +60,9 @@ impl Driver {
             fingerprinter,
             requests: VecDeque::new(),
             request_count: 0,
-            evictions: Vec::new(),
+            evictions: BTreeMap::new(),
+            evicts_pods: true,
+            refuses_restarts: false,
             notices: Vec::new(),
             history: Vec::new(),
         }
@@ -63,10 +72,31 @@ impl Driver {
     pub fn start(&mut self) {
         self.engine = Engine::new(&self.fingerprinter);
         self.requests.clear();
-        self.handle(Input::Leading(true));
-        for feed in Watch::all(&self.fingerprinter.settings, &self.fingerprinter.kinds) {
-            self.list(feed.resource);
+        self.evictions.clear();
+        self.lead();
+        for watch in Watch::all(&self.fingerprinter.settings, &self.fingerprinter.kinds) {
+            self.list(watch.resource);
         }
+    }
+
+    pub fn lead(&mut self) {
+        self.handle(Input::Leading(true));
+        self.handle(Input::Recovering(Vec::new()));
+    }
+
+    pub fn workloads(&self) -> Vec<Workload> {
+        let decode = |object| match self.decode(&self.deployments(), object) {
+            Object::Workload(workload) => *workload,
+            other => panic!("{other:?} is no workload"),
+        };
+        let mut workloads: Vec<Workload> = self.model.objects().map(decode).collect();
+        workloads.sort_by(|a, b| a.id.cmp(&b.id));
+        workloads
+    }
+
+    /// What the command line would see now.
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot::new(&self.fingerprinter, &self.workloads(), true, self.model.now)
     }
 
     pub fn configmaps(&self) -> Resource {
@@ -83,32 +113,34 @@ impl Driver {
         if resource == self.configmaps() {
             self.model.configmap_events.clear();
             objects.extend(self.model.configmaps.values().cloned());
-        } else if resource == self.deployments() {
-            self.model.deployment_events.clear();
+        } else if let Resource::Workload(kind) = &resource {
+            self.model
+                .workload_events
+                .retain(|it| it["kind"] != kind.name);
             objects.extend(
                 self.model
-                    .deployments
-                    .values()
-                    .map(|deployment| deployment.object.clone()),
+                    .objects()
+                    .filter(|it| it["kind"] == kind.name)
+                    .cloned(),
             );
         }
-        self.feed(&resource, Event::Init);
+        self.send_event(&resource, Event::Init);
         for object in objects {
-            self.feed(&resource, Event::InitApply(self.decode(&resource, &object)));
+            self.send_event(&resource, Event::InitApply(self.decode(&resource, &object)));
         }
-        self.feed(&resource, Event::InitDone);
+        self.send_event(&resource, Event::InitDone);
     }
 
     /// Delivers the next event of one watch. Returns whether there was one.
     pub fn deliver(&mut self, resource: &Resource) -> bool {
         let events = match resource {
             Resource::Source(_) => &mut self.model.configmap_events,
-            _ => &mut self.model.deployment_events,
+            _ => &mut self.model.workload_events,
         };
         let Some(object) = events.pop_front() else {
             return false;
         };
-        self.feed(resource, Event::Apply(self.decode(resource, &object)));
+        self.send_event(resource, Event::Apply(self.decode(resource, &object)));
         true
     }
 
@@ -118,11 +150,10 @@ impl Driver {
             None => return false,
             Some(Effect::Write(write)) => {
                 let name = full_name(&write.workload.id);
-                let mut apply = || {
-                    self.model
-                        .patch(&name, &patch::for_write(&write, "paused-at"))
-                };
+                let is_refused = self.refuses_restarts && write.action.restarts();
+                let mut apply = || self.apply(&name, &write);
                 let reply = match fate {
+                    _ if is_refused => Reply::Refused("denied".into()),
                     Fate::Answered => apply().map_or(Reply::Conflict, Reply::Applied),
                     Fate::ReplyLost => Reply::Unknown(format!("lost {:?}", apply())),
                     Fate::RequestLost => Reply::Unknown("lost".into()),
@@ -154,32 +185,68 @@ impl Driver {
             Some(Effect::ListPods {
                 workload, asked, ..
             }) => {
-                let revisions = self.model.deployments[&full_name(&workload)]
-                    .revisions
-                    .iter();
-                let last_start = revisions
-                    .filter_map(|revision| Some(revision.pods.as_ref()?.1))
+                let last_start = self.model.workloads[&full_name(&workload)]
+                    .pod_starts()
                     .max();
+                let newest = last_start.map_or(0, |start| start.as_second());
+                let pods = Ok(PodSummary { last_start, newest });
                 Input::Pods {
                     workload,
                     asked,
-                    pods: Ok(PodSummary {
-                        last_start,
-                        newest: 0,
-                    }),
+                    pods,
                 }
             }
-            Some(Effect::FindOldestPod(workload, _)) => Input::OldestPod(workload, None),
+            Some(Effect::FindOldestPod(workload, _)) => {
+                let oldest = self.model.workloads[&full_name(&workload)]
+                    .pod_starts()
+                    .min();
+                Input::OldestPod(workload, oldest.map(|start| start.as_second()))
+            }
+            // Stands for an order to evict that finds no old pod.
+            Some(Effect::Evict(workload, _)) => match self.evictions.remove(&workload) {
+                Some(until) => Input::Evicted { workload, until },
+                None => return true,
+            },
             Some(other) => panic!("{other:?} is no request"),
         };
         self.handle(input);
         true
     }
 
-    /// Reports every eviction as done. The model has no pods to evict.
-    pub fn finish_evictions(&mut self) {
-        for done in std::mem::take(&mut self.evictions) {
-            self.handle(done);
+    /// Returns the workload's new version, or `None` if the precondition fails.
+    fn apply(&mut self, name: &str, write: &Write) -> Option<u64> {
+        let mut object = self.model.workloads[name].object.clone();
+        let version = write.workload.version;
+        let is_unchanged = object["metadata"]["resourceVersion"] == version.to_string();
+        match &write.action {
+            Action::Record | Action::Resume | Action::Restart { .. } => {
+                let paused_at = &self.fingerprinter.settings.pause_deployment_time_annotation;
+                self.model.patch(name, &patch::for_write(write, paused_at))
+            }
+            _ if !is_unchanged => None,
+            Action::Recreate { marker } => {
+                patch::mark(&mut object, &write.workload, marker).unwrap();
+                object["metadata"]["annotations"]["reroll/state"] = write.record.clone().into();
+                Some(self.model.recreate(name, object))
+            }
+            Action::Trigger {
+                name: run, content, ..
+            } => {
+                self.model.trigger(name, run, &content.to_string());
+                Some(version)
+            }
+        }
+    }
+
+    /// Ends a rollout well, whether the workload's controller or the evictor carries it out.
+    pub fn finish(&mut self, name: &str) {
+        self.model.finish(name);
+        let done: Vec<_> = self
+            .evictions
+            .extract_if(.., |id, _| full_name(id) == name)
+            .collect();
+        for (workload, until) in done {
+            self.handle(Input::Evicted { workload, until });
         }
     }
 
@@ -205,7 +272,7 @@ impl Driver {
         };
         for _ in 0..10_000 {
             let is_configmap_next =
-                version(&self.model.configmap_events) < version(&self.model.deployment_events);
+                version(&self.model.configmap_events) < version(&self.model.workload_events);
             let resource = if is_configmap_next {
                 self.configmaps()
             } else {
@@ -243,7 +310,7 @@ impl Driver {
     }
 
     pub fn restarts(&self, name: &str) -> usize {
-        self.model.deployments[name].restarts.len()
+        self.model.workloads[name].restarts.len()
     }
 
     pub fn log(&mut self, line: String) {
@@ -266,7 +333,12 @@ impl Driver {
     fn decode(&self, resource: &Resource, object: &Value) -> Object {
         let json = object.to_string().into_bytes();
         match resource {
-            Resource::Workload(kind) => {
+            Resource::Workload(_) => {
+                let kind = self
+                    .fingerprinter
+                    .kinds
+                    .find(object["kind"].as_str().unwrap())
+                    .unwrap();
                 Object::Workload(Box::new(self.fingerprinter.workload(kind, &json).unwrap()))
             }
             _ => {
@@ -279,7 +351,7 @@ impl Driver {
         }
     }
 
-    fn feed(&mut self, resource: &Resource, event: Event<Object>) {
+    fn send_event(&mut self, resource: &Resource, event: Event<Object>) {
         match &event {
             Event::Apply(Object::Source(id, source)) => {
                 self.log(format!("event {id} v{}", source.version))
@@ -317,9 +389,18 @@ impl Driver {
                     self.notices.push((full_name(&workload.id), notice));
                 }
                 Effect::Evict(workload, Some(Eviction { until, .. })) => {
-                    self.evictions.push(Input::Evicted { workload, until });
+                    let name = full_name(&workload);
+                    if self.evicts_pods {
+                        self.model.evict(&name, until);
+                    }
+                    if self.evicts_pods && !self.model.workloads[&name].is_rolling() {
+                        self.requests
+                            .push_back(Effect::Evict(workload.clone(), None));
+                    }
+                    self.evictions.insert(workload, until);
                 }
-                Effect::Watch(_) | Effect::Observed(_) | Effect::Evict(_, None) => {}
+                Effect::Evict(workload, None) => drop(self.evictions.remove(&workload)),
+                Effect::Watch(_) | Effect::Observed(_) => {}
                 request => {
                     self.request_count += 1;
                     self.requests.push_back(request);

@@ -4,11 +4,14 @@
 //! The model stands in for time and chance, not for Kubernetes; what Kubernetes really does is the
 //! integration tests' business. `REROLL_TEST_SEEDS` sets how many histories each property gets.
 
+mod agreement;
 mod driver;
+mod kinds;
 mod model;
 mod pacing;
 mod promises;
 mod scenarios;
+mod tables;
 
 /// Runs `check` on each seed, and names the seed that fails.
 fn for_each_seed(check: impl Fn(&mut fastrand::Rng) -> Result<(), String>) {

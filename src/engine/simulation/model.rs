@@ -1,11 +1,13 @@
-//! ConfigMaps, Deployments and the content that their pods started with.
+//! ConfigMaps, workloads and the content that their pods started with.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::kinds::{self, Stage, template_pointer};
 use crate::api::Patch;
+use crate::decide::record::Record;
 
 /// Values by ConfigMap and key.
 pub type Values = BTreeMap<(String, String), Value>;
@@ -21,41 +23,63 @@ pub struct Revision {
     pub pods: Option<(Values, Timestamp)>,
 }
 
-pub struct Deployment {
+pub struct ModelWorkload {
     pub object: Value,
     /// Oldest first; the last is current.
     pub revisions: Vec<Revision>,
     pub restarts: Vec<Timestamp>,
+    pub stage: Stage,
+    /// Its latest rollout is a restart, and no deploy.
+    pub is_ours: bool,
+    /// Its pods are being evicted, which its status does not show.
+    is_evicting: bool,
+    /// A CronJob's Jobs, oldest first.
+    runs: Vec<Value>,
 }
 
-impl Deployment {
+impl ModelWorkload {
     pub fn pods(&self) -> &Values {
         &self.revisions.last().unwrap().pods.as_ref().unwrap().0
     }
 
+    pub fn pod_starts(&self) -> impl Iterator<Item = Timestamp> {
+        self.revisions
+            .iter()
+            .filter_map(|it| Some(it.pods.as_ref()?.1))
+    }
+
     pub fn is_rolling(&self) -> bool {
-        self.object["status"]["replicas"] == 2
+        self.stage != Stage::Done
     }
 
     pub fn has_failed(&self) -> bool {
-        !self.object["status"]["conditions"].is_null()
+        self.stage == Stage::Failed
+    }
+
+    pub fn runs_to_completion(&self) -> bool {
+        self.object["kind"] == "Job" || self.object["kind"] == "CronJob"
+    }
+
+    pub fn record(&self) -> &str {
+        let record = &self.object["metadata"]["annotations"]["reroll/state"];
+        record.as_str().unwrap_or_default()
     }
 
     pub fn has_record(&self) -> bool {
-        self.object["metadata"]["annotations"]["reroll/state"].is_string()
+        !self.record().is_empty()
     }
 }
 
-/// Names are `namespace/name`. A Deployment reads single keys of ConfigMaps in its namespace.
+/// Names are `namespace/name`. A workload reads single keys of ConfigMaps in its namespace.
 #[derive(Default)]
 pub struct Model {
     pub now: Timestamp,
     version: u64,
     pub configmaps: BTreeMap<String, Value>,
-    pub deployments: BTreeMap<String, Deployment>,
+    pub workloads: BTreeMap<String, ModelWorkload>,
     /// What each watch has yet to deliver.
     pub configmap_events: VecDeque<Value>,
-    pub deployment_events: VecDeque<Value>,
+    pub workload_events: VecDeque<Value>,
 }
 
 impl Model {
@@ -80,35 +104,63 @@ impl Model {
         self.configmap_events.push_back(object.clone());
     }
 
-    /// `reads` are pairs of a ConfigMap's short name and a key.
+    pub fn remove_key(&mut self, configmap: &str, key: &str) {
+        let data = &mut self.configmaps.get_mut(configmap).unwrap()["data"];
+        data.as_object_mut().unwrap().remove(key);
+        self.set(configmap, "unused", "");
+    }
+
+    /// Every object of a workload kind.
+    pub fn objects(&self) -> impl Iterator<Item = &Value> {
+        self.workloads
+            .values()
+            .flat_map(|it| it.runs.iter().chain([&it.object]))
+    }
+
     pub fn create(&mut self, name: &str, reads: &[(&str, &str)], annotations: &Value) {
+        self.create_kind("Deployment", name, reads, annotations);
+    }
+
+    /// `reads` are pairs of a ConfigMap's short name and a key.
+    pub fn create_kind(
+        &mut self,
+        kind: &str,
+        name: &str,
+        reads: &[(&str, &str)],
+        annotations: &Value,
+    ) {
         let variable = |(name, key): &(&str, &str)| json!({"valueFrom": {"configMapKeyRef": {"name": name, "key": key}}});
         let env: Vec<Value> = reads.iter().map(variable).collect();
         let pod = json!({"containers": [{"name": "app", "image": "first", "env": env}]});
-        let mut object = json!({
-            "metadata": Self::metadata(name),
-            "spec": {"selector": {"matchLabels": {"app": "a"}}, "template": {"spec": pod}},
-        });
+        let mut spec =
+            json!({"selector": {"matchLabels": {"app": "a"}}, "template": {"spec": pod}});
+        if kind == "CronJob" {
+            spec = json!({"jobTemplate": {"spec": spec}});
+        }
+        let mut object = json!({"kind": kind, "metadata": Self::metadata(name), "spec": spec});
         object["metadata"]["annotations"] = json!({"reloader.stakater.com/auto": "true"});
         json_patch::merge(&mut object["metadata"]["annotations"], annotations);
-        self.deployments.insert(
+        self.workloads.insert(
             name.into(),
-            Deployment {
+            ModelWorkload {
                 object,
                 revisions: Vec::new(),
                 restarts: Vec::new(),
+                stage: Stage::Done,
+                is_ours: false,
+                is_evicting: false,
+                runs: Vec::new(),
             },
         );
         self.edit(name, |_| {});
         self.finish(name);
     }
 
-    /// What a pod of this Deployment would read if it started now.
+    /// What a pod of this workload would read if it started now.
     pub fn visible(&self, name: &str) -> Values {
-        let object = &self.deployments[name].object;
-        let env = object["spec"]["template"]["spec"]["containers"][0]["env"]
-            .as_array()
-            .unwrap();
+        let object = &self.workloads[name].object;
+        let template = object.pointer(template_pointer(object)).unwrap();
+        let env = template["spec"]["containers"][0]["env"].as_array().unwrap();
         let read = |variable: &Value| {
             let reference = &variable["valueFrom"]["configMapKeyRef"];
             let (short, key) = (reference["name"].as_str()?, reference["key"].as_str()?);
@@ -119,16 +171,21 @@ impl Model {
         env.iter().filter_map(read).collect()
     }
 
-    /// Any write to a Deployment, and what its controller does about it.
+    /// Any write to a workload, and what its controller does about it.
     pub fn edit(&mut self, name: &str, change: impl FnOnce(&mut Value)) {
-        change(&mut self.deployments.get_mut(name).unwrap().object);
+        change(&mut self.workloads.get_mut(name).unwrap().object);
         let started = (self.visible(name), self.now);
-        let Deployment {
-            object, revisions, ..
-        } = self.deployments.get_mut(name).unwrap();
+        let ModelWorkload {
+            object,
+            revisions,
+            stage,
+            is_ours,
+            is_evicting,
+            ..
+        } = self.workloads.get_mut(name).unwrap();
         object["metadata"]["generation"] =
             (object["metadata"]["generation"].as_i64().unwrap() + 1).into();
-        let template = object["spec"]["template"].clone();
+        let template = object.pointer(template_pointer(object)).unwrap().clone();
         let is_new = revisions
             .last()
             .is_none_or(|current| current.template != template);
@@ -144,12 +201,11 @@ impl Model {
             pods,
         });
 
+        if is_new {
+            (*stage, *is_ours, *is_evicting) = (Stage::Rolling, false, false);
+        }
         self.publish(name);
-        self.report(name, |status| {
-            if is_new {
-                *status = json!({"replicas": 2, "updatedReplicas": 1, "availableReplicas": 1});
-            }
-        });
+        self.report(name);
     }
 
     pub fn deploy(&mut self, name: &str) {
@@ -162,12 +218,7 @@ impl Model {
     /// As `kubectl rollout undo`, which copies the old annotations back too. Returns whether the
     /// pods of the earlier revision were still running.
     pub fn undo(&mut self, name: &str) -> Option<bool> {
-        let earlier = self.deployments[name]
-            .revisions
-            .iter()
-            .rev()
-            .nth(1)?
-            .clone();
+        let earlier = self.workloads[name].revisions.iter().rev().nth(1)?.clone();
         self.edit(name, |object| {
             object["spec"]["template"] = earlier.template;
             object["metadata"]["annotations"] = earlier.annotations;
@@ -177,7 +228,7 @@ impl Model {
 
     pub fn finish(&mut self, name: &str) {
         for old in self
-            .deployments
+            .workloads
             .get_mut(name)
             .unwrap()
             .revisions
@@ -187,19 +238,80 @@ impl Model {
         {
             old.pods = None;
         }
-        self.report(name, |status| {
-            *status = json!({"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1})
-        });
+        self.workloads.get_mut(name).unwrap().stage = Stage::Done;
+        self.report(name);
     }
 
     pub fn fail(&mut self, name: &str) {
-        let conditions = json!([{"type": "Progressing", "reason": "ProgressDeadlineExceeded"}]);
-        self.report(name, |status| status["conditions"] = conditions);
+        self.workloads.get_mut(name).unwrap().stage = Stage::Failed;
+        self.report(name);
+    }
+
+    /// A restart that gives the present template new pods.
+    fn renew_pods(&mut self, name: &str) -> &mut ModelWorkload {
+        let (pods, now) = (self.visible(name), self.now);
+        let workload = self.workloads.get_mut(name).unwrap();
+        workload.revisions.last_mut().unwrap().pods = Some((pods, now));
+        workload.restarts.push(now);
+        (workload.stage, workload.is_ours) = (Stage::Rolling, true);
+        workload
+    }
+
+    /// Replaces the pods that were created up to `until`, a second from now.
+    pub fn evict(&mut self, name: &str, until: i64) {
+        let newest = self.workloads[name].pod_starts().last().unwrap();
+        if newest.as_second() <= until {
+            let is_current =
+                self.workloads[name].stage == Stage::Done || self.workloads[name].is_evicting;
+            let workload = self.renew_pods(name);
+            workload.is_evicting = is_current;
+            let pods = workload
+                .revisions
+                .last_mut()
+                .unwrap()
+                .pods
+                .as_mut()
+                .unwrap();
+            pods.1 = pods.1.max(Timestamp::from_second(until + 1).unwrap());
+        }
+    }
+
+    /// Deletes a Job, and creates `copy` in its place.
+    pub fn recreate(&mut self, name: &str, mut copy: Value) -> u64 {
+        let uid = format!("{name}@{}", self.version);
+        let text = &mut copy["metadata"]["annotations"]["reroll/state"];
+        let mut record = Record::parse(text.as_str().unwrap()).unwrap();
+        record.uid = uid.as_str().into();
+        *text = record.to_text().into();
+        copy["metadata"]["uid"] = uid.into();
+        copy["status"] = json!({});
+        let written = self.version + 1;
+        self.edit(name, |object| *object = copy);
+        self.renew_pods(name).revisions.drain(..1);
+        written
+    }
+
+    /// Starts a run of a CronJob, unless its name is taken.
+    pub fn trigger(&mut self, name: &str, run: &str, content: &str) {
+        if self.workloads[name]
+            .runs
+            .iter()
+            .all(|it| it["metadata"]["name"] != run)
+        {
+            let cronjob = self.renew_pods(name);
+            let owner = &cronjob.object["metadata"];
+            cronjob.runs.push(json!({"kind": "Job", "metadata": {
+                "namespace": owner["namespace"], "name": run, "uid": run,
+                "annotations": {"reroll/content": content},
+                "ownerReferences": [{"kind": "CronJob", "name": owner["name"], "uid": owner["uid"], "controller": true}],
+            }}));
+            self.report(name);
+        }
     }
 
     /// Returns the new version, or `None` if the precondition fails.
     pub fn patch(&mut self, name: &str, patch: &Patch) -> Option<u64> {
-        let before = &self.deployments[name].object;
+        let before = &self.workloads[name].object;
         let mut after = before.clone();
         match patch {
             Patch::Merge(patch) => json_patch::merge(&mut after, patch),
@@ -214,29 +326,41 @@ impl Model {
         if after["metadata"]["resourceVersion"] != before["metadata"]["resourceVersion"] {
             return None;
         }
-        if after["spec"]["template"] != before["spec"]["template"] {
-            self.deployments
-                .get_mut(name)
-                .unwrap()
-                .restarts
-                .push(self.now);
-        }
+        let restarts = ["template", "restartAt"]
+            .iter()
+            .any(|it| after["spec"][it] != before["spec"][it]);
         let written = self.version + 1;
+        if restarts {
+            self.workloads.get_mut(name).unwrap().stage = Stage::Rolling;
+        }
         self.edit(name, |object| *object = after);
+        if restarts {
+            self.renew_pods(name).is_evicting = false;
+        }
         Some(written)
     }
 
-    fn report(&mut self, name: &str, change: impl FnOnce(&mut Value)) {
-        let object = &mut self.deployments.get_mut(name).unwrap().object;
-        change(&mut object["status"]);
-        object["status"]["observedGeneration"] = object["metadata"]["generation"].clone();
+    fn report(&mut self, name: &str) {
+        let workload = self.workloads.get_mut(name).unwrap();
+        let stage = if workload.is_evicting {
+            Stage::Done
+        } else {
+            workload.stage
+        };
+        workload.object["status"] = kinds::status(&workload.object, stage);
+        if let Some(run) = workload.runs.last_mut() {
+            self.version += 1;
+            run["status"] = kinds::status(run, stage);
+            run["metadata"]["resourceVersion"] = self.version.to_string().into();
+            self.workload_events.push_back(run.clone());
+        }
         self.publish(name);
     }
 
     fn publish(&mut self, name: &str) {
         self.version += 1;
-        let object = &mut self.deployments.get_mut(name).unwrap().object;
+        let object = &mut self.workloads.get_mut(name).unwrap().object;
         object["metadata"]["resourceVersion"] = self.version.to_string().into();
-        self.deployment_events.push_back(object.clone());
+        self.workload_events.push_back(object.clone());
     }
 }

@@ -22,7 +22,7 @@ const HELD: &str = "shop/w1";
 const FIRST: &str = "blog/w0";
 const SECOND: &str = "blog/w1";
 
-struct Fleet {
+struct PacedFleet {
     driver: Driver,
     names: Vec<String>,
     cap: usize,
@@ -33,7 +33,7 @@ struct Fleet {
     broken_by: BTreeMap<String, BTreeSet<String>>,
 }
 
-impl Fleet {
+impl PacedFleet {
     fn new(rng: &mut Rng) -> Self {
         let (cap, halts) = (rng.usize(0..4), rng.bool());
         let mut driver = Driver::new(Settings {
@@ -70,7 +70,7 @@ impl Fleet {
     }
 
     fn value(&self, name: &str) -> String {
-        self.driver.model.deployments[name]
+        self.driver.model.workloads[name]
             .pods()
             .values()
             .map(ToString::to_string)
@@ -79,7 +79,7 @@ impl Fleet {
 
     /// Ends a rollout as its content deserves.
     fn conclude(&mut self, name: &str) {
-        if self.driver.model.deployments[name].is_rolling() {
+        if self.driver.model.workloads[name].is_rolling() {
             self.driver
                 .log(format!("conclude {name} on {}", self.value(name)));
             if self.value(name).contains("bad") {
@@ -93,7 +93,7 @@ impl Fleet {
     fn judge(&mut self, is_held: bool) -> Result<(), String> {
         let model = &self.driver.model;
         let is_in_flight = |name: &&String| {
-            let deployment = &model.deployments[*name];
+            let deployment = &model.workloads[*name];
             let is_recent = deployment
                 .restarts
                 .last()
@@ -107,7 +107,7 @@ impl Fleet {
             })?;
 
         for name in &self.names {
-            let restarts = &model.deployments[name].restarts;
+            let restarts = &model.workloads[name].restarts;
             let judged = self
                 .judged
                 .insert(name.clone(), restarts.len())
@@ -123,7 +123,7 @@ impl Fleet {
             self.driver.require(name != HELD || !is_held, || {
                 format!("{name} restarted while held")
             })?;
-            let first = &model.deployments[FIRST];
+            let first = &model.workloads[FIRST];
             let is_first_done = !first.is_rolling() && *first.pods() == model.visible(FIRST);
             self.driver.require(name != SECOND || is_first_done, || {
                 format!("{name} went before {FIRST}")
@@ -144,7 +144,7 @@ impl Fleet {
 #[test]
 fn caps_windows_holds_and_halts_are_kept_and_every_workload_restarts_in_the_end() {
     for_each_seed(|rng| {
-        let mut fleet = Fleet::new(rng);
+        let mut fleet = PacedFleet::new(rng);
         for _ in 0..60 {
             match rng.u8(0..12) {
                 0..2 => {
@@ -185,7 +185,7 @@ fn caps_windows_holds_and_halts_are_kept_and_every_workload_restarts_in_the_end(
         fleet.driver.model.edit(HELD, |object| {
             object["metadata"]["annotations"]["reroll/hold"] = "false".into()
         });
-        let stale = |fleet: &Fleet| {
+        let stale = |fleet: &PacedFleet| {
             fleet
                 .names
                 .iter()
@@ -200,7 +200,7 @@ fn caps_windows_holds_and_halts_are_kept_and_every_workload_restarts_in_the_end(
                 return Ok(());
             }
             for name in fleet.names.clone() {
-                if !fleet.driver.model.deployments[&name].has_failed() {
+                if !fleet.driver.model.workloads[&name].has_failed() {
                     fleet.conclude(&name);
                 }
             }
@@ -272,12 +272,12 @@ fn a_refused_watch_frees_no_slot_before_the_timeout() {
         ..Settings::default()
     });
     driver.run_for(60);
-    let feed = Watch {
+    let watch = Watch {
         resource: driver.deployments(),
         namespace: None,
     };
     driver.handle(Input::Refused {
-        feed: feed.into(),
+        feed: watch.into(),
         absent: false,
     });
     assert_eq!(driver.engine.rollouts_in_flight(), 1);

@@ -123,7 +123,7 @@ impl ContentLog {
                     account.undos += 1;
                     account.is_pinned = was_running;
                     let model = &self.driver.model;
-                    let is_old = *model.deployments[name].pods() != model.visible(name);
+                    let is_old = *model.workloads[name].pods() != model.visible(name);
                     account.is_behind =
                         was_running && (account.is_behind || is_old || account.has_returned);
                 }
@@ -142,7 +142,7 @@ impl ContentLog {
     fn check_nothing_is_lost(&mut self) -> Result<(), String> {
         self.driver.run_for(3600);
         for (name, account) in &self.accounts {
-            let deployment = &self.driver.model.deployments[*name];
+            let deployment = &self.driver.model.workloads[*name];
             let is_invisible = self.had_gap && account.has_returned;
             // An undo can take the record back to before there was one, and a crash our memory of it.
             let is_forgotten = self.had_gap && account.undos > 0 && !deployment.has_record();

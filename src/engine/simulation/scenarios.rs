@@ -21,12 +21,12 @@ fn adopted(annotations: &Value) -> Driver {
     driver.model.create(WEB, &[("app", "a")], annotations);
     driver.start();
     driver.run_for(60);
-    assert!(driver.model.deployments[WEB].has_record());
+    assert!(driver.model.workloads[WEB].has_record());
     driver
 }
 
 fn is_current(driver: &Driver, name: &str) -> bool {
-    *driver.model.deployments[name].pods() == driver.model.visible(name)
+    *driver.model.workloads[name].pods() == driver.model.visible(name)
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn steady_edits_postpone_a_restart_by_ten_debounce_periods_at_most() {
         driver.model.set(APP, "a", &edit.to_string());
         driver.run_for(1);
     }
-    let waited = driver.model.deployments[WEB].restarts[0].duration_since(began);
+    let waited = driver.model.workloads[WEB].restarts[0].duration_since(began);
     assert_eq!(waited.as_secs(), 20);
 }
 
@@ -96,7 +96,7 @@ fn a_change_overtakes_an_adoption_that_has_not_been_written() {
     let mut driver = adopted(&json!({}));
     driver.model.create("shop/new", &[("app", "b")], &json!({}));
     driver.catch_up_with(|| Fate::Refused);
-    assert!(!driver.model.deployments["shop/new"].has_record());
+    assert!(!driver.model.workloads["shop/new"].has_record());
     driver.model.set(APP, "b", "second");
     driver.run_for(60);
     assert_eq!(driver.restarts("shop/new"), 1);
@@ -135,11 +135,11 @@ fn an_interrupted_relist_decides_nothing_and_still_finds_what_was_deleted() {
     driver.model.set(APP, "a", "second");
     driver.catch_up();
     driver.model.configmaps.remove("shop/gone");
-    let feed = Watch {
+    let watch = Watch {
         resource: driver.configmaps(),
         namespace: None,
     };
-    driver.handle(Input::Feed(feed.into(), Event::Init));
+    driver.handle(Input::Feed(watch.into(), Event::Init));
     driver.run_for(60);
     assert_eq!(driver.restarts(WEB), 0);
 
@@ -172,7 +172,7 @@ fn a_record_that_is_stripped_again_and_again_is_written_ever_more_slowly() {
     let mut driver = adopted(&json!({}));
     let mut restorations = 0;
     for _ in 0..3600 {
-        if driver.model.deployments[WEB].has_record() {
+        if driver.model.workloads[WEB].has_record() {
             restorations += 1;
             driver.model.edit(WEB, |object| {
                 json_patch::merge(
@@ -222,7 +222,7 @@ fn slots_go_round_the_namespaces() {
         driver.run_for(10);
         let rolling = names
             .into_iter()
-            .find(|name| driver.model.deployments[*name].is_rolling())
+            .find(|name| driver.model.workloads[*name].is_rolling())
             .unwrap();
         driver.model.finish(rolling);
         order.push(rolling);
@@ -238,19 +238,19 @@ fn a_wait_read_from_a_record_does_not_let_an_earlier_deploy_absorb_a_later_chang
     let mut driver = adopted(&json!({"reroll/window": "22:00-05:00"}));
     driver.model.set(APP, "a", "second");
     driver.run_for(60);
-    let before_deploy = driver.model.deployments[WEB].object.clone();
+    let before_deploy = driver.model.workloads[WEB].object.clone();
     driver.model.deploy(WEB);
     driver.model.set(APP, "a", "third");
 
     // The new controller's list of Deployments is older than its list of ConfigMaps.
-    let events = driver.model.deployment_events.clone();
+    let events = driver.model.workload_events.clone();
     let live = std::mem::replace(
-        &mut driver.model.deployments.get_mut(WEB).unwrap().object,
+        &mut driver.model.workloads.get_mut(WEB).unwrap().object,
         before_deploy,
     );
     driver.start();
-    driver.model.deployments.get_mut(WEB).unwrap().object = live;
-    driver.model.deployment_events = events;
+    driver.model.workloads.get_mut(WEB).unwrap().object = live;
+    driver.model.workload_events = events;
     driver.run_for(24 * 3600);
     assert!(is_current(&driver, WEB));
 }
@@ -271,7 +271,7 @@ fn a_request_is_answered_however_many_absent_sources_the_workload_names() {
     });
     driver.catch_up();
     let record =
-        driver.model.deployments[WEB].object["metadata"]["annotations"]["reroll/state"].to_string();
+        driver.model.workloads[WEB].object["metadata"]["annotations"]["reroll/state"].to_string();
     assert!(record.contains("wait:1"), "{record}");
 }
 
@@ -320,11 +320,11 @@ fn a_workload_waits_for_the_lists_that_its_dependency_needs() {
     driver.model.create("shop/db", &[("app", "b")], &json!({}));
     driver.run_for(60);
     let secrets = Resource::Source(SourceKind::Secret);
-    let feed = Watch {
+    let watch = Watch {
         resource: secrets.clone(),
         namespace: None,
     };
-    driver.handle(Input::Feed(feed.into(), Event::Init));
+    driver.handle(Input::Feed(watch.into(), Event::Init));
     driver.model.set(APP, "a", "second");
     driver.run_for(60);
     assert_eq!(driver.restarts(WEB), 0);
@@ -336,6 +336,7 @@ fn a_workload_waits_for_the_lists_that_its_dependency_needs() {
 #[test]
 fn an_eviction_that_ends_as_the_next_restart_is_written_does_not_strand_that_one() {
     let mut driver = adopted(&json!({"reroll/strategy": "evict", "reroll/debounce": "0s"}));
+    driver.evicts_pods = false;
     driver.model.set(APP, "a", "second");
     driver.run_for(1);
     driver.model.set(APP, "a", "third");
@@ -344,12 +345,12 @@ fn an_eviction_that_ends_as_the_next_restart_is_written_does_not_strand_that_one
         assert!(driver.serve(Fate::Answered));
     }
 
-    driver.finish_evictions();
+    driver.finish(WEB);
     driver.catch_up();
-    driver.finish_evictions();
+    driver.finish(WEB);
     driver.run_for(1);
 
-    let annotations = &driver.model.deployments[WEB].object["metadata"]["annotations"];
+    let annotations = &driver.model.workloads[WEB].object["metadata"]["annotations"];
     let record = annotations["reroll/state"].as_str().unwrap();
     assert!(record.contains(r#""outcome":"succeeded""#), "{record}");
 }

@@ -37,6 +37,7 @@ impl WorkloadState {
         let rollout = match (deploy.outcome, &self.clearance) {
             (_, Clearance::Restart(_)) => return None,
             (Outcome::Rolling, Clearance::Expired) => Rollout::Overdue,
+            (Outcome::Rolling, _) => Rollout::Deploying,
             (outcome, _) => outcome.into(),
         };
         Some((rollout, deploy))
