@@ -2,16 +2,16 @@
 //!
 //! It keeps nothing: which pods are old follows from the record, so any leader can carry on.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::runtime::watcher::Event;
 
+use super::owners::Owners;
 use super::{Actor, Interrupted};
-use crate::api::ApiError;
 use crate::engine::{Eviction, Input};
-use crate::fingerprint::{Name, Pod, WorkloadId};
+use crate::fingerprint::{Name, OwnedObject, Owner, Pod, WorkloadId};
 use crate::pace::Backoff;
 use crate::pace::eviction::{Next, Tally};
 use crate::watch::{Query, Watcher};
@@ -21,36 +21,55 @@ const NEXT_SECOND: Duration = Duration::from_secs(1);
 /// A disruption budget can open without any news of these pods.
 const LONGEST_BUDGET_WAIT: Duration = Duration::from_secs(5);
 
-const UNRECOGNISED: &str = "cannot tell which pods to evict: none that its selector matches is \
-    controlled by it, or by an object named after it";
+const NONE_OWNED: &str = "none that its selector matches has it among its controllers";
 
-/// The pods that a workload's selector matches, by UID.
+/// The unfinished pods that a workload's selector matches, by UID, each with its controller.
 #[derive(Default)]
-struct Selected {
-    own: BTreeMap<Name, Pod>,
-    others: BTreeSet<Name>,
-}
+struct Selected(BTreeMap<Name, (Pod, Option<Owner>)>);
 
 impl Selected {
-    fn update(&mut self, workload: &WorkloadId, json: &[u8], exists: bool) {
+    fn update(&mut self, json: &[u8], exists: bool) {
         let Ok(pod) = Pod::decode(json) else { return };
-        self.own.remove(&pod.uid);
-        self.others.remove(&pod.uid);
-        if exists && pod.belongs_to(workload) {
-            self.own.insert(pod.uid.clone(), pod);
-        } else if exists {
-            self.others.insert(pod.uid);
+        if exists && !pod.finished {
+            let object = serde_json::from_slice(json).ok();
+            let controller = object.and_then(OwnedObject::into_controller);
+            self.0.insert(pod.uid.clone(), (pod, controller));
+        } else {
+            self.0.remove(&pod.uid);
         }
     }
 
-    /// An operator may name what it makes in a way that we do not know. To evict those pods would be
-    /// a guess, and to report success a lie.
-    fn may_hide_own(&self, workload: &WorkloadId, order: &Eviction) -> bool {
-        workload.kind.is_custom()
-            && order.replicas != Some(0)
-            && self.own.is_empty()
-            && !self.others.is_empty()
+    /// The workload's own pods. One pod in doubt fails them all: it could be a replacement that is
+    /// not ready yet.
+    async fn own(&self, owners: &mut Owners<'_>) -> Result<Vec<&Pod>, String> {
+        let mut own = Vec::new();
+        for (pod, controller) in self.0.values() {
+            let Some(controller) = controller else {
+                continue;
+            };
+            owners.trace(controller).await?;
+            if owners.is_own(pod, controller) {
+                own.push(pod);
+            }
+        }
+        Ok(own)
     }
+}
+
+/// What one look at the pods has led to.
+enum EvictionStep {
+    Done,
+    Evicted,
+    /// Look again after this long, or at the next news of a pod.
+    Wait(Duration),
+    /// Try again soon; nothing is wrong.
+    Deferred,
+    /// Try again, and tell the user why.
+    Obstructed(String),
+}
+
+fn in_doubt(why: &str) -> EvictionStep {
+    EvictionStep::Obstructed(format!("cannot tell which pods to evict: {why}"))
 }
 
 impl Actor {
@@ -69,47 +88,30 @@ impl Actor {
         self.pause(NEXT_SECOND).await?;
         let mut watcher = Watcher::new(&self.api, Query::pods_of(workload, &order.selector));
         let mut selected = Selected::default();
+        let mut owners = Owners::new(&self.api, workload);
         let mut tally = Tally::new(order.until, order.replicas);
         let (mut is_current, mut backoff, mut reported) =
             (false, Backoff::default(), String::new());
         loop {
-            let pods = &selected.own;
-            let available_at = tally.available_at(pods.values(), order.min_ready);
-            let warming =
-                available_at.and_then(|time| Timestamp::now().duration_until(time).try_into().ok());
-            let mut retry = warming.unwrap_or(Duration::MAX);
-            match tally
-                .next(pods.values())
-                .filter(|_| is_current && warming.is_none())
-            {
-                Some(Next::Done) if selected.may_hide_own(workload, order) => {
-                    self.obstructed(workload, UNRECOGNISED.into(), &mut reported)
-                        .await;
+            let step = if is_current {
+                self.step(workload, order, &selected, &mut owners, &mut tally)
+                    .await?
+            } else {
+                EvictionStep::Wait(Duration::MAX)
+            };
+            let retry = match step {
+                EvictionStep::Done => return Ok(()),
+                EvictionStep::Evicted => {
+                    backoff = Backoff::default();
+                    Duration::MAX
                 }
-                Some(Next::Done) => return Ok(()),
-                Some(Next::Evict(pod)) => match self.evict_pod(workload, pod).await? {
-                    Ok(()) => {
-                        tally.evicted(pod, pods.values());
-                        backoff = Backoff::default();
-                    }
-                    // 409: the name has passed to a new pod, and the watch will say so.
-                    Err(error) if matches!(error.code(), Some(409 | 429)) => {
-                        let (namespace, pod) = (&*workload.namespace, &*pod.name);
-                        tracing::info!(namespace, pod, %error, "the eviction must wait");
-                        retry = backoff.fail_up_to(LONGEST_BUDGET_WAIT);
-                    }
-                    Err(error) => {
-                        self.obstructed(
-                            workload,
-                            format!("cannot evict pod {}: {error}", pod.name),
-                            &mut reported,
-                        )
-                        .await;
-                        retry = backoff.fail();
-                    }
-                },
-                None => {}
-            }
+                EvictionStep::Wait(delay) => delay,
+                EvictionStep::Deferred => backoff.fail_up_to(LONGEST_BUDGET_WAIT),
+                EvictionStep::Obstructed(why) => {
+                    self.obstructed(workload, why, &mut reported).await;
+                    backoff.fail()
+                }
+            };
 
             let Ok(event) = self
                 .unless_stopping(tokio::time::timeout(retry, watcher.next()))
@@ -120,11 +122,14 @@ impl Actor {
             match event {
                 Ok(Some(Event::Init)) => selected = Selected::default(),
                 Ok(Some(Event::InitApply(json) | Event::Apply(json))) => {
-                    selected.update(workload, &json, true)
+                    selected.update(&json, true)
                 }
-                Ok(Some(Event::Delete(json))) => selected.update(workload, &json, false),
+                Ok(Some(Event::Delete(json))) => selected.update(&json, false),
                 Ok(Some(Event::InitDone)) => {}
-                Ok(None) => is_current = true,
+                Ok(None) => {
+                    is_current = true;
+                    owners.forget_others();
+                }
                 Err(error) => {
                     is_current = false;
                     if error.is_forbidden() {
@@ -140,16 +145,54 @@ impl Actor {
         }
     }
 
-    /// A pod that has gone already counts as evicted.
-    async fn evict_pod(
+    /// Evicts the next pod, if its turn has come.
+    async fn step(
         &self,
         workload: &WorkloadId,
-        pod: &Pod,
-    ) -> Result<Result<(), ApiError>, Interrupted> {
-        let pods = self.writer()?.objects(&workload.namespace);
-        Ok(match pods.evict(&pod.name, &pod.uid).await {
-            Err(error) if error.is_not_found() => Ok(()),
-            evicted => evicted,
+        order: &Eviction,
+        selected: &Selected,
+        owners: &mut Owners<'_>,
+        tally: &mut Tally,
+    ) -> Result<EvictionStep, Interrupted> {
+        let own = match self.unless_stopping(selected.own(owners)).await? {
+            Ok(own) => own,
+            Err(why) => return Ok(in_doubt(&why)),
+        };
+        let pods = || own.iter().copied();
+        if let Some(available_at) = tally.available_at(pods(), order.min_ready)
+            && let Ok(warming) = Timestamp::now().duration_until(available_at).try_into()
+        {
+            return Ok(EvictionStep::Wait(warming));
+        }
+        // An operator may leave itself out of its pods' owners. To evict those pods would be a
+        // guess, and to report success a lie.
+        let may_hide_own = workload.kind.is_custom()
+            && order.replicas != Some(0)
+            && own.is_empty()
+            && !selected.0.is_empty();
+        let pod = match tally.next(pods()) {
+            None => return Ok(EvictionStep::Wait(Duration::MAX)),
+            Some(Next::Done) if may_hide_own => return Ok(in_doubt(NONE_OWNED)),
+            Some(Next::Done) => return Ok(EvictionStep::Done),
+            Some(Next::Evict(pod)) => pod,
+        };
+
+        let (namespace, name) = (&*workload.namespace, &*pod.name);
+        let evictions = self.writer()?.objects(namespace);
+        Ok(match evictions.evict(name, &pod.uid).await {
+            // 409: the name has passed to a new pod, and the watch will say so.
+            Err(error) if matches!(error.code(), Some(409 | 429)) => {
+                tracing::info!(namespace, pod = name, %error, "the eviction must wait");
+                EvictionStep::Deferred
+            }
+            Err(error) if !error.is_not_found() => {
+                EvictionStep::Obstructed(format!("cannot evict pod {name}: {error}"))
+            }
+            // A pod that has gone already counts as evicted.
+            _ => {
+                tally.evicted(pod, pods());
+                EvictionStep::Evicted
+            }
         })
     }
 }

@@ -4,6 +4,7 @@ mod cronjob;
 mod evict;
 mod job;
 pub(crate) mod leadership;
+mod owners;
 pub(crate) mod patch;
 
 use std::sync::Arc;

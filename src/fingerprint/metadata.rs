@@ -57,9 +57,10 @@ pub(super) struct Metadata<'a> {
     owner_references: Option<Vec<Owner>>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Owner {
+#[derive(Clone, Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Owner {
+    pub api_version: String,
     pub kind: String,
     pub name: String,
     pub uid: String,
@@ -95,6 +96,30 @@ impl Metadata<'_> {
             .iter()
             .flatten()
             .find(|owner| owner.controller)
+    }
+}
+
+/// Any object, reduced to its place in a chain of owners.
+#[derive(Deserialize)]
+pub(crate) struct OwnedObject {
+    metadata: OwnerLinks,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct OwnerLinks {
+    uid: String,
+    owner_references: Option<Vec<Owner>>,
+}
+
+impl OwnedObject {
+    pub fn uid(&self) -> &str {
+        &self.metadata.uid
+    }
+
+    pub fn into_controller(self) -> Option<Owner> {
+        let mut owners = self.metadata.owner_references.into_iter().flatten();
+        owners.find(|owner| owner.controller)
     }
 }
 

@@ -20,6 +20,7 @@ use std::sync::Arc;
 pub use digest::{Digest, Key};
 pub use ids::{Name, SourceId, SourceKind, WorkloadId};
 pub use metadata::{DecodeError, object_name};
+pub(crate) use metadata::{OwnedObject, Owner};
 pub use pattern::Pattern;
 pub use pod::Pod;
 pub use policy::Policy;

@@ -61,8 +61,8 @@ impl Pod {
         })
     }
 
-    /// Selectors may overlap, so a pod is a workload's only if the workload controls it, directly
-    /// or through an object named after it, as a ReplicaSet is.
+    /// Whether its controller has the workload's name, or is named after it as a ReplicaSet is.
+    /// Names can mislead, so this is only for where the owners' UIDs cannot be read.
     pub fn belongs_to(&self, workload: &WorkloadId) -> bool {
         let Some((kind, name)) = &self.owner else {
             return false;

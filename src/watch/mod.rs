@@ -11,6 +11,7 @@ mod split;
 mod watcher;
 
 pub use discovery::discover;
+pub(crate) use discovery::discover_plural;
 pub use list::List;
 pub use query::Query;
 pub use split::{Malformed, Splitter};

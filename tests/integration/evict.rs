@@ -167,6 +167,165 @@ fn evict_without_its_right_is_reported_and_goes_on_once_it_has_it() {
     assert_eq!(eviction.finish(), 3);
 }
 
+/// A custom workload `db` under `evict`, whose selector is `app=db`. The test plays its operator.
+struct Database {
+    config: Object,
+    db: Object,
+}
+
+impl Database {
+    /// Each test needs an API group of its own.
+    fn new(api_version: &'static str) -> Self {
+        let (ns, kind) = (Namespace::new(), Kind::new(api_version, "Base", "bases"));
+        ns.cluster().install_crd(kind);
+        let db = workload(kind, "db").annotate(STRATEGY, "evict");
+        let config = ns.create(config_map("app"));
+        let db = ns.create(db.auto().env_from(&config));
+        Self { config, db }
+    }
+
+    fn launch(&self) -> Launch {
+        let custom = json!({"customWorkloads": [{
+            "group": self.db.kind.group(), "version": "v1", "kind": "Base", "podTemplate": "/spec/template",
+        }]});
+        let launch = self.db.ns.reroll().with_rights_on(self.db.kind);
+        launch.config(&custom.to_string())
+    }
+
+    /// An object of a kind for which no controller runs.
+    fn shard(&self, name: &str, owner: Value) -> Object {
+        let kind = Kind::new(self.db.kind.api_version, "Shard", "shardset");
+        self.db.ns.cluster().install_crd(kind);
+        self.db.ns.create(manifest(kind, name).with(owner))
+    }
+
+    /// A pod that the selector matches. It is not ready, so `evict` would take it first, by name.
+    fn pod(&self, name: &str, owner: Value) -> Object {
+        let pod = manifest(POD, name).with(self.db.template());
+        self.db.ns.create(pod.with(owner))
+    }
+
+    /// Waits for `old` to be evicted, and puts a ready pod in its place.
+    #[track_caller]
+    fn replace(&self, old: &Object, owner: &Object) {
+        self.db.await_some("the eviction of its pod", || {
+            old.find().is_none().then_some(())
+        });
+        let new = self.pod("replacement", controlled_by(owner));
+        new.patch_status(json!({"conditions": [{"type": "Ready", "status": "True"}]}));
+    }
+}
+
+fn controlled_by(owner: &Object) -> Value {
+    json!({"metadata": {"ownerReferences": [{
+        "apiVersion": owner.kind.api_version, "kind": owner.kind.name,
+        "name": owner.name, "uid": owner.uid(), "controller": true,
+    }]}})
+}
+
+#[test]
+fn evict_spares_a_jobs_pod_even_if_the_workload_owns_the_job() {
+    let base = Database::new("backed-up.example.com/v1");
+    let (db, ns) = (&base.db, &base.db.ns);
+    let labels = json!({"template": {"metadata": {"labels": {"app": "db"}}}});
+    let jobs = [
+        job("db-backup"),
+        job("db-migration").with(controlled_by(db)),
+    ];
+    let jobs = jobs.map(|job| ns.create(job.spec(labels.clone())));
+    eventually("the Jobs' pods", || db.pods().len() == 2);
+    let jobs_pods = jobs.each_ref().map(pod_uids);
+    let own = base.pod("db-0", controlled_by(db));
+    let _reroll = base.launch().adopting([db]);
+
+    base.config.set("mode", "b");
+
+    base.replace(&own, db);
+    db.await_some("the end of the eviction", || {
+        assert_eq!(jobs.each_ref().map(pod_uids), jobs_pods);
+        (db.record()["last"]["outcome"] == "succeeded").then_some(())
+    });
+    assert_eq!(jobs.each_ref().map(pod_uids), jobs_pods);
+}
+
+#[test]
+fn evict_follows_owners_by_uid_whatever_their_names() {
+    let base = Database::new("sharded.example.com/v1");
+    let db = &base.db;
+    let region = base.shard("north", controlled_by(db));
+    let shard = base.shard("first", controlled_by(&region));
+    let own = base.pod("the-only-own", controlled_by(&shard));
+    let namesake = base.shard("db-cache", json!({}));
+    let circle = base.shard("db-circle", json!({}));
+    circle.patch(controlled_by(&circle));
+    let strangers = [
+        base.pod("a", controlled_by(&namesake)),
+        base.pod("b", controlled_by(&namesake)),
+        base.pod("c", controlled_by(&circle)),
+    ];
+    let reroll = base.launch().with_rights_on(shard.kind).adopting([db]);
+
+    base.config.set("mode", "b");
+
+    base.replace(&own, &shard);
+    db.await_event("RolloutSucceeded");
+    assert!(strangers.iter().all(|pod| pod.find().is_some()));
+    let mut reads = reroll.requests();
+    reads.retain(|it| it.is("get", "shardset") && it.uri.ends_with("/first"));
+    assert_eq!(reads.len(), 1);
+}
+
+#[test]
+fn evict_names_the_right_that_it_lacks_to_read_a_custom_kinds_owners() {
+    let base = Database::new("unreadable.example.com/v1");
+    let db = &base.db;
+    let shard = base.shard("db-first", controlled_by(db));
+    let own = base.pod("db-first-0", controlled_by(&shard));
+    let mut reroll = base.launch().with_rights_on(shard.kind).adopting([db]);
+    reroll.revoke("get", "shardset");
+
+    base.config.set("mode", "b");
+
+    let right = "`get` on shardset.unreadable.example.com";
+    assert!(db.await_event_saying("ReloadFail", right).warning);
+    assert!(own.find().is_some());
+    reroll.restore_rights();
+    base.replace(&own, &shard);
+    db.await_event("RolloutSucceeded");
+}
+
+#[test]
+fn evict_spares_a_replica_set_that_only_looks_like_the_deployments() {
+    let eviction = Eviction::of(deployment("web"));
+    let (web, ns) = (&eviction.workload, &eviction.workload.ns);
+    let mut template = web.template();
+    template["metadata"]["labels"]["track"] = json!("other");
+    let selector = json!({"matchLabels": template["metadata"]["labels"]});
+    // Without a controller of its own, the Deployment would adopt it.
+    let set = manifest(REPLICA_SET, "web-other").with(controlled_by(&eviction.config));
+    ns.create(set.spec(json!({"selector": selector, "template": template})));
+    let stranger = eventually_some("its pod", || {
+        let mut pods = pod_uids(web).into_iter();
+        pods.find(|uid| !eviction.old_pods.contains(uid))
+    });
+
+    eviction.config.set("mode", "b");
+
+    assert_eq!(eviction.finish(), 3);
+    assert!(pod_uids(web).contains(&stranger));
+}
+
+#[test]
+fn evict_goes_by_name_where_it_may_not_read_a_deployments_replica_sets() {
+    let mut eviction = Eviction::of(deployment("web"));
+    eviction.reroll.revoke("get", "replicasets");
+
+    eviction.config.set("mode", "b");
+
+    assert_eq!(eviction.finish(), 3);
+    assert!(eviction.workload.events_of("ReloadFail").is_empty());
+}
+
 #[test]
 fn notify_reports_each_change_once_and_restarts_nothing() {
     let ns = Namespace::new();

@@ -56,6 +56,16 @@
   {{- if or .Values.reloader.rbac.evict (eq (toString $settings.reloadStrategy) "evict") }}
     {{- $rules = append $rules (list "" "pods" (list "watch")) }}
     {{- $rules = append $rules (list "" "pods/eviction" (list "create")) }}
+    {{- /* The owners between a pod and its workload. A kind that is watched is readable already. */}}
+    {{- $rules = append $rules (list "apps" "replicasets" (list "get")) }}
+    {{- if has (toString $settings.isOpenshift) (list "true" "auto") }}
+      {{- $rules = append $rules (list "" "replicationcontrollers" (list "get")) }}
+    {{- end }}
+    {{- if $settings.customWorkloads }}
+      {{- range list "deployments" "statefulsets" "daemonsets" }}
+        {{- if has . $ignored }}{{ $rules = append $rules (list "apps" . (list "get")) }}{{ end }}
+      {{- end }}
+    {{- end }}
   {{- end }}
   {{- $rules = append $rules (list "events.k8s.io" "events" (list "create")) }}
 {{- end }}

@@ -111,6 +111,7 @@ fn it_may_not_write_sources_or_pods() {
         }
     }
     assert!(!release.may("create", "pods/eviction", &ns));
+    assert!(!release.may("get", "replicasets.apps", &ns));
     assert!(!release.may("delete", "deployments.apps", &ns));
 }
 
@@ -138,14 +139,15 @@ fn evict_and_custom_kinds_get_their_rights() {
         "group": PROXY.group(), "version": "v1", "kind": "Proxy", "podTemplate": "/spec/template",
     });
     let (release, ns) = scoped(json!({
-        "reloader": {"rbac": {"evict": true}}, "config": {"customWorkloads": [custom]},
+        "reloader": {"rbac": {"evict": true}},
+        "config": {"customWorkloads": [custom], "ignoredWorkloadTypes": ["daemonsets"]},
     }));
+    assert!(release.may("get", "daemonsets.apps", &ns));
+    assert!(!release.may("list", "daemonsets.apps", &ns));
     let controller = release.start();
     let config = ns.create(config_map("app"));
     let proxy = ns.create(workload(PROXY, "edge").auto().env_from(&config));
-    let db = stateful_set("db")
-        .auto()
-        .annotate("reroll/strategy", "evict");
+    let db = deployment("db").auto().annotate("reroll/strategy", "evict");
     let db = ns.create(db.env_from(&config));
     db.roll_out_long_ago();
     db.await_adoption();

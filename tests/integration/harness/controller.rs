@@ -160,7 +160,7 @@ impl Controller {
     /// Gives back what [`Self::revoke`] and [`Launch::without`] withheld.
     #[track_caller]
     pub fn restore_rights(&mut self) {
-        self.launch.rights = super::rights::Rights::among_users();
+        self.launch.rights.restore();
         self.launch.grant(&self.launch.rights);
     }
 

@@ -22,6 +22,8 @@ const AMONG_USERS: &[Rule] = &[
     ("", "configmaps secrets", "get list watch"),
     ("", "pods namespaces", "list watch"),
     ("", "pods/eviction", "create"),
+    ("", "replicationcontrollers", "get"),
+    ("apps", "replicasets", "get"),
     ("apps", "deployments statefulsets daemonsets", WORKLOAD),
     ("batch", "jobs cronjobs", WORKLOAD),
     ("batch", "jobs", "create delete"),
@@ -36,8 +38,11 @@ const AMONG_USERS: &[Rule] = &[
 ];
 
 /// Triples of API group, resource and verb.
-#[derive(Clone)]
-pub struct Rights(BTreeSet<[&'static str; 3]>);
+#[derive(Clone, Default)]
+pub struct Rights {
+    all: BTreeSet<[&'static str; 3]>,
+    withheld: BTreeSet<[&'static str; 3]>,
+}
 
 impl Rights {
     pub fn at_home() -> Self {
@@ -49,7 +54,7 @@ impl Rights {
     }
 
     fn of(rules: &[Rule]) -> Self {
-        let mut rights = Self(BTreeSet::new());
+        let mut rights = Self::default();
         rules.iter().for_each(|rule| rights.add(*rule));
         rights
     }
@@ -61,14 +66,22 @@ impl Rights {
     fn add(&mut self, (group, resources, verbs): Rule) {
         for resource in resources.split(' ') {
             let triples = verbs.split(' ').map(|verb| [group, resource, verb]);
-            self.0.extend(triples);
+            self.all.extend(triples);
         }
     }
 
     /// `verbs` is separated by spaces.
     pub fn remove(&mut self, verbs: &str, resource: &str) {
         let removed = |verb: &str| verbs.split(' ').any(|it| it == verb);
-        self.0.retain(|it| it[1] != resource || !removed(it[2]));
+        let matching = self
+            .all
+            .iter()
+            .filter(|it| it[1] == resource && removed(it[2]));
+        self.withheld.extend(matching);
+    }
+
+    pub fn restore(&mut self) {
+        self.withheld.clear();
     }
 
     /// Gives exactly these rights to the service accounts of `home`, in `scope` or else everywhere,
@@ -83,7 +96,8 @@ impl Rights {
         let group = format!("system:serviceaccounts:{name}");
         // A made-up right that only this version of the role holds shows when it is in force.
         let version = format!("version-{}", super::namespace::unique());
-        let rules = self.0.iter().copied().chain([["", &version, "get"]]);
+        let granted = self.all.difference(&self.withheld);
+        let rules = granted.copied().chain([["", &version, "get"]]);
         let rule =
             |it: [&str; 3]| json!({"apiGroups": [it[0]], "resources": [it[1]], "verbs": [it[2]]});
         let metadata = json!({"name": name});
