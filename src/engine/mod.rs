@@ -40,6 +40,7 @@ pub use notice::Notice;
 
 // The names that these were released under.
 #[doc(hidden)]
+#[deprecated]
 pub use {Capacity as Room, Counts as Census};
 
 use self::agenda::Agenda;

@@ -12,6 +12,7 @@ pub use watches::{Resource, Watch, WatchState, Watches};
 
 // The names that these were released under.
 #[doc(hidden)]
+#[deprecated]
 pub use {Watch as Feed, WatchEvent as Sighting, WatchState as FeedState, Watches as Feeds};
 
 /// Places a fact in time, twice. Kubernetes orders neither the watches nor the resourceVersions

@@ -8,6 +8,7 @@ use crate::fingerprint::{Digest, Name, SourceId, WorkloadId};
 
 // The names that these were released under.
 #[doc(hidden)]
+#[deprecated]
 pub use {Canaries as Board, CanaryRun as Trial};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -24,6 +24,12 @@ impl Query {
         }
     }
 
+    #[doc(hidden)]
+    #[deprecated = "renamed to `of_watch`"]
+    pub fn of_feed(watch: &Watch, settings: &Settings) -> Self {
+        Self::of_watch(watch, settings)
+    }
+
     /// What a watch watches. The server does all the filtering that it can.
     pub fn of_watch(watch: &Watch, settings: &Settings) -> Self {
         let namespace = watch.namespace.as_deref();

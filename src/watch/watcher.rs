@@ -130,14 +130,14 @@ impl Watcher {
 
     fn read_event(&mut self, line: &Bytes) -> Result<Option<Event<Bytes>>, ApiError> {
         #[derive(Deserialize)]
-        struct Line<'a> {
+        struct EventLine<'a> {
             #[serde(rename = "type")]
             kind: &'a str,
             #[serde(borrow)]
             object: &'a RawValue,
         }
         let unreadable = |error| ApiError::unreadable(&error);
-        let event: Line = serde_json::from_slice(line).map_err(unreadable)?;
+        let event: EventLine = serde_json::from_slice(line).map_err(unreadable)?;
         let object = event.object.get().as_bytes();
         if event.kind == "ERROR" {
             return Err(ApiError::from_status(500, object));
