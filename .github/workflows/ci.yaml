@@ -17,6 +17,8 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          # The public API is compared with that of an earlier commit.
+          fetch-depth: 0
       # The oldest supported Rust, so that a new release's lints do not fail an unrelated change.
       - name: Install Rust
         run: |
@@ -25,7 +27,7 @@ jobs:
           rustup default "$version"
       - uses: actions/cache@v4
         with:
-          key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', 'Cargo.toml', 'scripts/cluster.sh', '.ci/run') }}
+          key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', 'Cargo.toml', 'scripts/cluster.sh', 'scripts/check-api.sh', '.ci/run') }}
           path: |
             ~/.cargo/registry
             ~/.cache/reroll

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Fails if code written against the released library would no longer compile.
+# The first run builds cargo-semver-checks into ~/.cache/reroll. Arguments go to that program.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+RELEASED=5dae42c6ff4a8167167f6f1aa2ee14ab832edaa0
+VERSION=0.51.0
+
+prefix=${XDG_CACHE_HOME:-$HOME/.cache}/reroll/cargo-semver-checks-$VERSION
+if [[ ! -x $prefix/bin/cargo-semver-checks ]]; then
+  # Optimising it would take far longer than running it does.
+  CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0 \
+    cargo install --locked --debug --root "$prefix" "cargo-semver-checks@$VERSION"
+fi
+
+has_release() { git cat-file -e "$RELEASED^{commit}" 2>/dev/null; }
+has_release || git fetch --quiet --unshallow || true
+has_release || {
+  echo "check-api.sh: this clone lacks the released commit $RELEASED, and cannot fetch it" >&2
+  exit 1
+}
+
+# Without --release-type, raising the version from 0.1 to 0.2 would permit every break.
+"$prefix/bin/cargo-semver-checks" semver-checks --baseline-rev "$RELEASED" --release-type minor "$@"
