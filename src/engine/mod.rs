@@ -41,6 +41,7 @@ pub(crate) use snapshot::{Report, Snapshot, record_of};
 
 // The names that these were released under.
 #[doc(hidden)]
+#[deprecated]
 pub use {Capacity as Room, Counts as Census};
 
 use self::cluster::Cluster;
