@@ -15,11 +15,11 @@ const SECRET: &str =
 const VALUE: &str = "hunter2";
 
 fn decode(text: &str) -> anyhow::Result<Vec<Value>> {
-    manifest::decode("input", text.as_bytes())
+    manifest::decode("input", text.as_bytes(), &mut Default::default())
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let objects = manifest::decode("input", bytes).ok();
+    let objects = manifest::decode("input", bytes, &mut Default::default()).ok();
     if let Some(objects) = &objects {
         let is_typed = |it: &Value| it["apiVersion"].is_string() && it["kind"].is_string();
         assert!(objects.iter().all(is_typed));

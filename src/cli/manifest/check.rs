@@ -5,6 +5,7 @@ use base64::alphabet::STANDARD;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use serde_json::{Map, Value, json};
 
+use super::allowance::{MAX_OBJECTS, too_many_objects};
 use crate::text::nearest;
 
 /// Go's decoder does not look at the unused bits of the last character.
@@ -20,6 +21,11 @@ const BUILT_IN: [(&str, &[&str]); 3] = [
     ("batch/v1", &["Job", "CronJob"]),
 ];
 
+/// What the API server stores of one ConfigMap or Secret.
+const MAX_SOURCE_BYTES: usize = 1 << 20;
+/// More than any apiVersion or kind has. A typed list copies both into each of its items.
+const MAX_TYPE_BYTES: usize = 512;
+
 /// The path of the faulty key, and what is wrong with it.
 type FieldError = (Vec<String>, String);
 
@@ -32,6 +38,7 @@ pub(super) fn collect(mut document: Value, objects: &mut Vec<Value>) -> Result<(
         document
             .get(field)
             .and_then(Value::as_str)
+            .filter(|text| text.len() <= MAX_TYPE_BYTES)
             .map(str::to_owned)
     };
     let (Some(api_version), Some(kind)) = (text("apiVersion"), text("kind")) else {
@@ -44,6 +51,9 @@ pub(super) fn collect(mut document: Value, objects: &mut Vec<Value>) -> Result<(
         && let Some(Value::Array(items)) = document.get_mut("items").map(Value::take)
     {
         for (index, mut item) in items.into_iter().enumerate() {
+            if objects.len() > MAX_OBJECTS {
+                return Err(problem(&[], &too_many_objects()));
+            }
             // The items of a typed list, such as a ConfigMapList, need not repeat their type.
             if let Some(fields) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {
                 fields.entry("apiVersion").or_insert(json!(api_version));
@@ -102,7 +112,12 @@ pub(super) fn collect(mut document: Value, objects: &mut Vec<Value>) -> Result<(
             return Err(problem(&["metadata", field], rule));
         }
     }
-    string_map(&mut document, &[plain])?;
+    let texts = string_map(&mut document, &[plain])?.into_iter().flatten();
+    let plain_bytes = texts
+        .filter_map(|(_, text)| text.as_str())
+        .map(str::len)
+        .sum();
+    let mut decoded_bytes = 0;
     for (key, value) in string_map(&mut document, &[encoded])?.into_iter().flatten() {
         if let Value::String(text) = value {
             let bytes = BASE64.decode(text.replace(['\r', '\n'], "")).map_err(|_| {
@@ -111,7 +126,15 @@ pub(super) fn collect(mut document: Value, objects: &mut Vec<Value>) -> Result<(
                     &format!("the value is not base64; plain text belongs under {plain}"),
                 )
             })?;
+            decoded_bytes += bytes.len();
             *text = BASE64.encode(bytes);
+        }
+    }
+    // Not their sum, because `stringData` may override `data`.
+    for (field, bytes) in [(plain, plain_bytes), (encoded, decoded_bytes)] {
+        if bytes > MAX_SOURCE_BYTES {
+            let rule = "the values are larger than the API server's limit of 1 MiB";
+            return Err(problem(&[field], rule));
         }
     }
     objects.push(document);

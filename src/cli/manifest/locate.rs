@@ -13,6 +13,13 @@ pub(super) struct Place {
     path: Vec<String>,
 }
 
+impl Place {
+    pub(super) fn line(line: usize) -> Self {
+        let path = Vec::new();
+        Self { line, path }
+    }
+}
+
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "line {}", self.line)?;
@@ -51,7 +58,9 @@ pub(super) fn key_at(text: &str, line: usize, column: usize) -> Place {
         if position >= (line, column) {
             return ControlFlow::Break(());
         }
-        path = here.to_vec();
+        // Only the last step is new, and copying long keys for each node below them would be slow.
+        path.truncate(here.len().saturating_sub(1));
+        path.extend(here.last().cloned());
         ControlFlow::Continue(())
     });
     // What looks like a key inside a Secret's value is part of that value.

@@ -2,6 +2,7 @@
 //!
 //! No message from here quotes a value: any of them may be a Secret's.
 
+mod allowance;
 mod check;
 mod locate;
 mod parse;
@@ -15,8 +16,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use serde_json::Value;
 
-/// For all input together.
-const MAX_BYTES: usize = 64 << 20;
+pub use allowance::Allowance;
+use allowance::MAX_BYTES;
+
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 /// A fault in one file's text.
@@ -24,6 +26,13 @@ const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 struct Fault {
     place: locate::Place,
     problem: String,
+}
+
+impl Fault {
+    fn at(line: usize, problem: String) -> Self {
+        let place = locate::Place::line(line);
+        Self { place, problem }
+    }
 }
 
 /// Reads files, folders and `-`, in the order in which kubectl would apply them. Each object has
@@ -52,11 +61,11 @@ pub fn read(paths: &[PathBuf], recursive: bool) -> anyhow::Result<Vec<Value>> {
     }
 
     let mut manifests = Vec::new();
-    let mut allowance = MAX_BYTES;
+    let mut allowance = Allowance::default();
     for path in files {
-        let (name, bytes) = read_file(&path, allowance)?;
-        allowance = allowance.saturating_sub(bytes.len());
-        manifests.extend(decode(&name, &bytes)?);
+        let (name, bytes) = read_file(&path, allowance.bytes)?;
+        allowance.bytes -= bytes.len();
+        manifests.extend(decode(&name, &bytes, &mut allowance)?);
     }
     Ok(manifests)
 }
@@ -97,7 +106,7 @@ fn read_file(path: &Path, allowance: usize) -> anyhow::Result<(String, Vec<u8>)>
 }
 
 /// Reads one file's content.
-pub fn decode(file: &str, bytes: &[u8]) -> anyhow::Result<Vec<Value>> {
+pub fn decode(file: &str, bytes: &[u8], allowance: &mut Allowance) -> anyhow::Result<Vec<Value>> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed {
         let line = text
@@ -110,11 +119,18 @@ pub fn decode(file: &str, bytes: &[u8]) -> anyhow::Result<Vec<Value>> {
     }
     let failed = |Fault { place, problem }| anyhow::anyhow!("{file}, {place}: {problem}");
     let mut objects = Vec::new();
-    for document in parse::documents(&text).map_err(failed)? {
+    for document in parse::documents(&text, allowance).map_err(failed)? {
         check::collect(document.value, &mut objects).map_err(|(path, problem)| {
             let place = locate::find(&text, document.line, &path);
             failed(Fault { place, problem })
         })?;
+        if objects.len() > allowance.objects {
+            return Err(failed(Fault::at(
+                document.line,
+                allowance::too_many_objects(),
+            )));
+        }
     }
+    allowance.objects -= objects.len();
     Ok(objects)
 }

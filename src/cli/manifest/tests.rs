@@ -6,11 +6,13 @@ const CONFIG: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: app}\nda
 const SECRET: &str = "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\n";
 
 fn objects(bytes: impl AsRef<[u8]>) -> Vec<Value> {
-    decode("in.yaml", bytes.as_ref()).unwrap()
+    decode("in.yaml", bytes.as_ref(), &mut Allowance::default()).unwrap()
 }
 
 fn error(bytes: impl AsRef<[u8]>) -> String {
-    decode("in.yaml", bytes.as_ref()).unwrap_err().to_string()
+    decode("in.yaml", bytes.as_ref(), &mut Allowance::default())
+        .unwrap_err()
+        .to_string()
 }
 
 #[test]
@@ -154,6 +156,45 @@ fn input_past_a_limit_is_refused() {
     file.as_file().set_len(MAX_BYTES as u64 + 1).unwrap();
     let message = read(&[file.path().into()], false).unwrap_err().to_string();
     assert!(message.contains("64 MiB"), "{message}");
+}
+
+#[test]
+fn many_small_values_or_objects_are_refused() {
+    let numbers = format!("{{\"a\": [{}0]}}", "0,".repeat(allowance::MAX_VALUES));
+    assert!(error(numbers).contains("limit of 2000000 keys and values"));
+    let object = r#"{"apiVersion": "v1", "kind": "Service"}"#;
+    assert_eq!(objects(object.repeat(50_000)).len(), 50_000);
+    assert!(error(object.repeat(50_001)).contains("limit of 50000 objects"));
+    assert!(error("---\n".repeat(100_001)).contains("line 100001: the input holds more"));
+    let list = json!({"apiVersion": "v1", "kind": "ServiceList", "items": vec![json!({}); 60_000]});
+    assert!(error(list.to_string()).contains("limit of 50000 objects"));
+    let long_type = json!({"apiVersion": "v".repeat(1000), "kind": "ServiceList", "items": [{}]});
+    assert!(error(long_type.to_string()).contains("not a Kubernetes object"));
+    let large = format!("{CONFIG}  large: {}", "x".repeat(1 << 20));
+    assert!(error(large).contains("at data: the values are larger than the API server's limit"));
+}
+
+#[test]
+fn the_limits_hold_for_all_files_together_and_count_what_aliases_expand_to() {
+    let json = r#"{"apiVersion": "v1", "kind": "Service", "a": ["\",:{[,,,,,,,,,,,,", 1]}"#;
+    let yaml = "apiVersion: v1\nkind: Service\na: [&a [0123456789], *a, *a, *a]";
+    let most = usize::MAX;
+    for (text, values, objects, expanded_bytes, expected) in [
+        (json, 15, most, most, "keys and values"),
+        (yaml, 29, most, most, "keys and values"),
+        (json, most, 1, most, "objects"),
+        (yaml, most, most, 100, "aliases expand"),
+    ] {
+        let mut allowance = Allowance {
+            bytes: most,
+            expanded_bytes,
+            values,
+            objects,
+        };
+        decode("first", text.as_bytes(), &mut allowance).unwrap();
+        let second = decode("second", text.as_bytes(), &mut allowance);
+        assert!(second.unwrap_err().to_string().contains(expected), "{text}");
+    }
 }
 
 #[test]
