@@ -21,6 +21,18 @@ const BUILT_IN: [(&str, &[&str]); 3] = [
     ("batch/v1", &["Job", "CronJob"]),
 ];
 
+/// The lists of a pod template in which the API server refuses an empty item.
+const LISTS_OF_STRUCTURES: [&str; 8] = [
+    "containers",
+    "initContainers",
+    "volumes",
+    "tolerations",
+    "env",
+    "envFrom",
+    "ports",
+    "volumeMounts",
+];
+
 /// What the API server stores of one ConfigMap or Secret.
 const MAX_SOURCE_BYTES: usize = 1 << 20;
 /// More than any apiVersion or kind has. A typed list copies both into each of its items.
@@ -86,6 +98,9 @@ pub(super) fn collect(mut document: Value, objects: &mut Vec<Value>) -> Result<(
             string_map(&mut document, &[path, &["annotations"]].concat())?;
             string_map(&mut document, &[path, &["labels"]].concat())?;
         }
+    }
+    if matches!(api_version.as_str(), "apps/v1" | "batch/v1") {
+        expect_items("spec", document.get("spec").unwrap_or(&Value::Null))?;
     }
     let (plain, encoded) = match (api_version.as_str(), kind.as_str()) {
         ("v1", "ConfigMap") => ("data", "binaryData"),
@@ -153,6 +168,22 @@ fn expect_kind(api_version: &str, kind: &str) -> Result<(), FieldError> {
         _ => "a kind has only ASCII letters, digits and hyphens".into(),
     };
     Err(problem(&["kind"], &why))
+}
+
+/// Finds a null in the lists of a workload whose items cannot be empty.
+fn expect_items(field: &str, value: &Value) -> Result<(), FieldError> {
+    let below = |(path, problem): FieldError| ([vec![field.to_owned()], path].concat(), problem);
+    for (key, child) in value.as_object().into_iter().flatten() {
+        expect_items(key, child).map_err(below)?;
+    }
+    for (index, item) in value.as_array().into_iter().flatten().enumerate() {
+        let index = index.to_string();
+        if item.is_null() && LISTS_OF_STRUCTURES.contains(&field) {
+            return Err(problem(&[field, &index], "the item is empty; remove it"));
+        }
+        expect_items(&index, item).map_err(below)?;
+    }
+    Ok(())
 }
 
 fn string_map<'a>(

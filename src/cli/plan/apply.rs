@@ -42,20 +42,6 @@ const DROPPED_WHEN_ZERO: [&str; 14] = [
     "paused",
 ];
 
-/// The server fills these in when they are empty or zero.
-const DEFAULTED: [&str; 10] = [
-    "imagePullPolicy",
-    "restartPolicy",
-    "dnsPolicy",
-    "schedulerName",
-    "terminationGracePeriodSeconds",
-    "protocol",
-    "timeoutSeconds",
-    "periodSeconds",
-    "successThreshold",
-    "failureThreshold",
-];
-
 /// What tells the fields that the last apply set.
 #[derive(Clone, Copy, PartialEq)]
 enum Memory {
@@ -78,14 +64,31 @@ pub fn applied(live: Option<&Value>, manifest: &Value, replace: bool) -> Value {
     }
     // kubectl adds an annotation to every manifest, so this map never goes whole.
     let mut manifest = manifest.clone();
-    if let Some(metadata) = manifest.get_mut("metadata").and_then(Value::as_object_mut)
-        && metadata.get("annotations").is_none_or(Value::is_null)
+    if let Some(metadata) = manifest.get_mut("metadata").and_then(Value::as_object_mut) {
+        let annotations = metadata.entry("annotations").or_insert(Value::Null);
+        if annotations.is_null() {
+            *annotations = json!({});
+        }
+        // Adding it also turns the nulls among the others into empty strings.
+        empty_nulls(annotations);
+    }
+    // Only a patch reads a null as a removal.
+    for field in ["data", "binaryData", "stringData"]
+        .into_iter()
+        .filter(|_| replace)
     {
-        metadata.insert("annotations".into(), json!({}));
+        manifest.get_mut(field).map(empty_nulls);
     }
     let mut result = merge(memory, "", live, &manifest, &Value::Object(previous));
     fold_string_data(&mut result);
     result
+}
+
+fn empty_nulls(map: &mut Value) {
+    let values = map.as_object_mut().into_iter().flat_map(Map::values_mut);
+    values
+        .filter(|value| value.is_null())
+        .for_each(|value| *value = json!(""));
 }
 
 /// The server moves `stringData` into `data`, so a key that leaves `stringData` stays in the Secret.
@@ -176,6 +179,8 @@ fn merge(memory: Memory, field: &str, live: &Value, wanted: &Value, previous: &V
         (Value::Null, Value::Object(wanted)) => {
             Value::Object(merge_maps(memory, field, &Map::new(), wanted, previous))
         }
+        // Only a list's item gets here as a null. The server stores it as an empty value.
+        (_, Value::Null) if *live == "" || *live == 0 => live.clone(),
         _ => wanted.clone(),
     }
 }
@@ -215,13 +220,11 @@ fn merge_maps(
         let old = live.get(key).unwrap_or(&Value::Null);
         let is_quantity = matches!(field, "requests" | "limits")
             || matches!(key.as_str(), "sizeLimit" | "divisor");
-        let is_default_again = memory == Memory::LastApplied
-            && DEFAULTED.contains(&key.as_str())
-            && previous.get(key) == Some(value);
         let unchanged = match is_void(key, value) {
             _ if holds_user_keys => false,
             true => {
-                is_default_again || (is_void(key, old) && (key != "emptyDir" || !old.is_null()))
+                default_of(field, key, live).is_some_and(|default| default == *old)
+                    || (is_void(key, old) && (key != "emptyDir" || !old.is_null()))
             }
             false => is_quantity && same_quantity(old, value),
         };
@@ -256,12 +259,9 @@ fn merge_by_key(
     let (live_items, wanted_items, previous_items) =
         (by_key(live), by_key(wanted), by_key(previous));
     let mut merged = wanted.iter().map(|item| {
-        let find = |items: &Index<'_>| {
-            items
-                .get(&item.get(key))
-                .map_or(Value::Null, |item| (*item).clone())
-        };
-        merge(memory, "", &find(&live_items), item, &find(&previous_items))
+        let [live, previous] = [&live_items, &previous_items]
+            .map(|items| items.get(&item.get(key)).copied().unwrap_or(&Value::Null));
+        merge(memory, "", live, item, previous)
     });
     // Others' items keep their places; the manifest's fill the rest, in its order.
     let mut result = Vec::new();
@@ -295,6 +295,40 @@ fn replace_list(
         && triples
             .all(|((live, wanted), previous)| merge(memory, "", live, wanted, previous) == *live);
     if same { live } else { wanted }.to_vec()
+}
+
+/// What the server fills in when `key` is null, empty or zero. `live` is the map that holds the
+/// key, and `field` that map's name.
+fn default_of(field: &str, key: &str, live: &Map<String, Value>) -> Option<Value> {
+    Some(match (field, key) {
+        ("spec", "restartPolicy") => json!("Always"),
+        ("spec", "dnsPolicy") => json!("ClusterFirst"),
+        ("spec", "schedulerName") => json!("default-scheduler"),
+        ("spec", "terminationGracePeriodSeconds") => json!(30),
+        // The server keeps both spellings, and restores either from the other.
+        ("spec", "serviceAccountName") => live.get("serviceAccount")?.clone(),
+        ("spec", "serviceAccount") => live.get("serviceAccountName")?.clone(),
+        ("httpGet", "path") => json!("/"),
+        ("httpGet", "scheme") => json!("HTTP"),
+        ("fieldRef", "apiVersion") => json!("v1"),
+        ("serviceAccountToken", "expirationSeconds") => json!(3600),
+        (_, "imagePullPolicy") if is_latest(live.get("image")?.as_str()?) => json!("Always"),
+        (_, "imagePullPolicy") => json!("IfNotPresent"),
+        (_, "terminationMessagePath") => json!("/dev/termination-log"),
+        (_, "terminationMessagePolicy") => json!("File"),
+        (_, "protocol") => json!("TCP"),
+        (_, "defaultMode") => json!(0o644),
+        (_, "timeoutSeconds" | "successThreshold") => json!(1),
+        (_, "periodSeconds") => json!(10),
+        (_, "failureThreshold") => json!(3),
+        _ => return None,
+    })
+}
+
+/// An image with neither a tag nor a digest is the latest too.
+fn is_latest(image: &str) -> bool {
+    let name = image.rsplit('/').next().unwrap_or(image);
+    !name.contains(':') || name.ends_with(":latest") || name.contains(":latest@")
 }
 
 /// Whether the server treats this value like an absent one.

@@ -2,6 +2,7 @@
 
 mod access;
 mod explain;
+mod nulls;
 mod plan;
 mod prediction;
 mod program;
@@ -36,12 +37,16 @@ fn plan(ns: &Namespace, manifests: &[Manifest], args: &[&str]) -> Output {
         .run_with_input(&documents(manifests))
 }
 
+fn kubectl(ns: &Namespace, verb: &str, manifests: &[Manifest]) -> Output {
+    let mut kubectl = ns.cluster().kubectl();
+    kubectl.args([verb, "--validate=false", "-n", ns.name(), "-f", "-"]);
+    kubectl.run_with_input(&documents(manifests))
+}
+
 /// A client-side `kubectl apply`, which is what `plan` predicts.
 #[track_caller]
 fn apply(ns: &Namespace, manifests: &[Manifest]) -> Vec<Object> {
-    let mut kubectl = ns.cluster().kubectl();
-    kubectl.args(["apply", "--validate=false", "-n", ns.name(), "-f", "-"]);
-    kubectl.run_with_input(&documents(manifests)).ok();
+    kubectl(ns, "apply", manifests).ok();
     manifests
         .iter()
         .map(|manifest| ns.object(manifest.kind, manifest.name()).track())
