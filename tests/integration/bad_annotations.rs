@@ -19,6 +19,24 @@ fn a_bad_pattern_is_named_and_the_other_patterns_still_apply() {
 }
 
 #[test]
+fn patterns_past_the_size_limit_are_skipped_and_names_still_apply() {
+    let ns = Namespace::new();
+    let [first, last, named] = ["z0", "z62", "app.v1"].map(|name| ns.create(config_map(name)));
+    let list = "configmap.reloader.stakater.com/reload";
+    let costly: String = (0..63).map(|n| format!("(?:.*a?){{150}}z{n},")).collect();
+    let web = ns.create(deployment("web").annotate(list, &format!("{costly}app.v1")));
+    let _reroll = ns.reroll().adopting([&web]);
+
+    let event = web.await_event_saying("InvalidAnnotation", "limit of 64 KiB");
+    assert!(event.warning && event.note.contains(list), "{event:?}");
+
+    for (source, restarts) in [(last, 0), (first, 1), (named, 2)] {
+        source.set("mode", "b");
+        web.assert_restarts(restarts);
+    }
+}
+
+#[test]
 fn a_bad_boolean_is_named_and_is_not_an_opt_in() {
     let ns = Namespace::new();
     let config = ns.create(config_map("app"));

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::accessor::Restart;
 use crate::fingerprint::metadata::Metadata;
+use crate::fingerprint::pattern::{PatternBudget, PatternError};
 use crate::fingerprint::{Fingerprinter, Name, Pattern, SourceId, SourceKind, WorkloadId};
 use crate::settings::{parse_bool, parse_duration};
 use crate::text::{printable, truncate};
@@ -127,14 +128,16 @@ impl<'a> Reader<'a> {
     fn patterns(&mut self, place: AnnotationPlace, annotation: &str) -> Box<[Pattern]> {
         let mut patterns = Vec::new();
         let mut expressions = 0;
+        let (mut budget, mut is_over_budget) = (PatternBudget::default(), false);
         for item in self.list(place, annotation) {
-            match Pattern::new(item) {
+            match Pattern::within(item, &mut budget) {
                 Ok(pattern) => {
                     expressions += usize::from(pattern.name().is_none());
                     patterns.push(pattern);
                 }
+                Err(PatternError::OverBudget) if is_over_budget => {}
                 Err(why) => {
-                    let why = format!("{why}; write names or regular expressions, such as app-.*");
+                    is_over_budget |= why == PatternError::OverBudget;
                     self.report(annotation, item, why, IS_SKIPPED);
                 }
             }
