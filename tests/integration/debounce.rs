@@ -1,5 +1,8 @@
 //! One restart for changes that come together, and none for a change that is taken back.
 
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
 use crate::harness::*;
 
 #[test]
@@ -52,11 +55,18 @@ fn steady_edits_do_not_put_the_restart_off_for_ever() {
     let (config, web) = ns.app(deployment("web").annotate(DEBOUNCE, "1s"));
     let _reroll = ns.reroll().adopting([&web]);
 
-    let mut edits = 0;
-    eventually("a restart amid the edits", || {
-        edits += 1;
-        config.set("mode", edits.to_string().as_str());
-        web.restarts() > 0
+    // The edits have their own thread: the pauses of a wait grow until the debounce fits in one.
+    std::thread::scope(|scope| {
+        let (_keep_editing, stop) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            for edit in 0.. {
+                config.set("mode", edit.to_string().as_str());
+                if stop.recv_timeout(Duration::from_millis(50)) != Err(RecvTimeoutError::Timeout) {
+                    break;
+                }
+            }
+        });
+        web.await_restarts(1);
     });
 }
 
