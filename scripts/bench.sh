@@ -3,6 +3,7 @@
 #
 #   bench.sh --reloader-v1 PATH --reloader-v2 PATH --wave PATH
 #   bench.sh --rows large-secrets
+#   bench.sh --rows deploys --reroll old=PATH --reroll new=PATH
 #   bench.sh --help
 #
 # Linux only. Everything runs in a network namespace with no way in or out, because Reloader v1
@@ -35,6 +36,7 @@ esac
 isolate=(unshare --net)
 ((EUID == 0)) || isolate+=(--map-root-user)
 # Without the controller manager, only the benchmark and the controller under test make requests.
+# The row `deploys` starts it for itself.
 # shellcheck disable=SC2016 # the inner shells expand these
 CLUSTER_CONTROLLERS=none exec "${isolate[@]}" sh -c 'ip link set lo up && exec "$@"' - \
   "$root/scripts/cluster.sh" run sh -c 'exec "$@" --cluster "$CLUSTER_DIR"' - "$benchmark" "$@"

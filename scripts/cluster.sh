@@ -6,6 +6,8 @@
 #   cluster.sh up DIR                  start it; returns once it serves
 #   cluster.sh down DIR                stop it and remove what `up` wrote
 #   cluster.sh restart-apiserver DIR   kill the API server and start it on the same port
+#   cluster.sh restart-controller-manager DIR
+#                                      start it anew, with the variables below as they are now
 #   cluster.sh run CMD...              up in a temporary folder, CMD, down;
 #                                      CMD gets KUBECONFIG, PATH and CLUSTER_DIR
 #   cluster.sh bin                     print the folder that holds kubectl and helm
@@ -15,6 +17,7 @@
 #   CLUSTER_VERSION      Kubernetes release to take from conda-forge, whatever is on PATH
 #   CLUSTER_ETCD         etcd binary to use
 #   CLUSTER_CONTROLLERS  kube-controller-manager's --controllers, or `none` not to start it
+#   CLUSTER_RATE         its requests a second (1000), or `default` for Kubernetes' own limits
 set -euo pipefail
 
 PINNED_KUBERNETES=1.34.3
@@ -23,6 +26,7 @@ PROGRAMS=(etcd kube-apiserver kube-controller-manager kubectl helm openssl)
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/reroll
 # The CronJob controller is left out, so that every run of a CronJob is one that reroll made.
 CONTROLLERS=${CLUSTER_CONTROLLERS:-deployment,replicaset,statefulset,daemonset,job,disruption,garbagecollector,resourcequota,namespace}
+RATE=${CLUSTER_RATE:-1000}
 PATIENCE_SECONDS=180
 
 die() {
@@ -167,10 +171,14 @@ await_apiserver() {
 }
 
 start_controller_manager() {
+  local flags=(--leader-elect=false --secure-port 0)
+  if [[ $RATE != default ]]; then
+    [[ $RATE =~ ^[1-9][0-9]*$ ]] || die "CLUSTER_RATE must be a whole number above 0, or default"
+    flags+=(--kube-api-qps "$RATE" --kube-api-burst "$RATE"
+      --concurrent-deployment-syncs 30 --concurrent-replicaset-syncs 30)
+  fi
   start kube-controller-manager "$BIN/kube-controller-manager" \
-    --kubeconfig "$STATE/unaudited.kubeconfig" --controllers "$CONTROLLERS" \
-    --leader-elect=false --secure-port 0 --kube-api-qps 1000 --kube-api-burst 1000 \
-    --concurrent-deployment-syncs 30 --concurrent-replicaset-syncs 30
+    --kubeconfig "$STATE/unaudited.kubeconfig" --controllers "$CONTROLLERS" "${flags[@]}"
   await kube-controller-manager grep -Eq 'Starting|Started' "$DIR/kube-controller-manager.log" ||
     give_up_on kube-controller-manager "did not start"
 }
@@ -270,6 +278,13 @@ restart_apiserver() {
   await_apiserver
 }
 
+restart_controller_manager() {
+  running etcd || die "no cluster is up in $DIR"
+  find_programs
+  stop kube-controller-manager
+  [[ $CONTROLLERS == none ]] || start_controller_manager
+}
+
 run() {
   find_programs
   use_folder "$(mktemp -d "${TMPDIR:-/tmp}/reroll-cluster.XXXXXX")"
@@ -286,8 +301,10 @@ case "${1:-}:$#" in
   up:2) mkdir -p "$2" && use_folder "$2"; up ;;
   down:2) [[ -d $2 ]] || exit 0; use_folder "$2"; down ;;
   restart-apiserver:2) use_folder "$2"; restart_apiserver ;;
+  restart-controller-manager:2) use_folder "$2"; restart_controller_manager ;;
   bin:1) find_programs; echo "$BIN" ;;
   run:1) die "run needs a command" ;;
   run:*) run "${@:2}" ;;
-  *) die "usage: cluster.sh up DIR | down DIR | restart-apiserver DIR | run CMD... | bin" ;;
+  *) die "usage: cluster.sh up DIR | down DIR | restart-apiserver DIR |" \
+    "restart-controller-manager DIR | run CMD... | bin" ;;
 esac

@@ -33,6 +33,9 @@ pub enum Figure {
     SoakRestarts,
     SoakMiddleMemory,
     SoakLastMemory,
+    DeployAlone,
+    DeployDelayAtInstall,
+    DeployDelayInHalt,
 }
 
 impl Figure {
@@ -62,6 +65,9 @@ impl Figure {
             Self::SoakRestarts => "Soak: restarts",
             Self::SoakMiddleMemory => "Soak: anonymous memory in the middle third, MiB",
             Self::SoakLastMemory => "Soak: anonymous memory in the last third, MiB",
+            Self::DeployAlone => "An unrelated deploy without reroll, median s",
+            Self::DeployDelayAtInstall => "Its longest delay while reroll adopts, s",
+            Self::DeployDelayInHalt => "Its longest delay during a halt, s",
         }
     }
 }

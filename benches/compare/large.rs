@@ -1,8 +1,7 @@
 //! Memory on a cluster that also holds large Secrets, at start and through a relist.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::json;
-use tokio::process::Command;
 
 use crate::figures::{Figure, Figures};
 use crate::objects::Kind;
@@ -10,8 +9,6 @@ use crate::observer::Observer;
 use crate::run::{Run, Stage};
 use crate::scenarios::time_restart;
 use crate::subject::Subject;
-
-const CLUSTER_SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/cluster.sh");
 
 pub async fn measure(stage: &Stage, subject: &Subject) -> Result<Figures> {
     let mut run = Run::install(stage, subject).await?;
@@ -42,9 +39,5 @@ async fn expire_watches(stage: &Stage) -> Result<()> {
     let mark = json!({"metadata": {"labels": {"relist": fastrand::u32(..).to_string()}}});
     let unwatched = "/api/v1/namespaces/default";
     stage.client.merge(unwatched, &mark).await?;
-    let mut restart = Command::new(CLUSTER_SCRIPT);
-    restart.arg("restart-apiserver").arg(&stage.cluster);
-    let status = restart.status().await?;
-    ensure!(status.success(), "the API server did not restart");
-    Ok(())
+    stage.cluster_script("restart-apiserver", &[]).await
 }

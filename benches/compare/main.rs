@@ -4,7 +4,9 @@
 mod audit;
 mod chart;
 mod client;
+mod deploys;
 mod figures;
+mod fleet;
 mod large;
 mod objects;
 mod observer;
@@ -27,6 +29,7 @@ use serde_json::Value;
 
 use client::Client;
 use figures::{Column, Results};
+use fleet::Fleet;
 use options::{Options, Row};
 use population::Population;
 use run::Stage;
@@ -49,8 +52,6 @@ async fn main() -> Result<()> {
         client: Client::connect(&cluster.join("kubeconfig")).await?,
         population: Population::at(options.scale),
     };
-    progress("filling the cluster");
-    stage.population.fill(&stage.client).await?;
 
     let version: Value = stage.client.get("/version").await?;
     let mut results = Results {
@@ -60,7 +61,11 @@ async fn main() -> Result<()> {
         columns: Vec::new(),
     };
     // A controller that fails late does not cost the figures that were taken before.
-    let outcome = measure(&stage, &subjects, &options, &mut results.columns).await;
+    let outcome = if options.rows.contains(&Row::Deploys) {
+        measure_deploys(&stage, &subjects, &options, &mut results.columns).await
+    } else {
+        measure(&stage, &subjects, &options, &mut results.columns).await
+    };
 
     let table = table::render(&results, baseline.as_ref());
     print!("{table}");
@@ -77,6 +82,8 @@ async fn measure(
     options: &Options,
     columns: &mut Vec<Column>,
 ) -> Result<()> {
+    progress("filling the cluster");
+    stage.population.fill(&stage.client).await?;
     for subject in subjects {
         progress(&format!("measuring {}", subject.name));
         let figures = scenarios::measure(stage, subject, &options.rows).await;
@@ -107,6 +114,31 @@ async fn measure(
             column.figures.extend(figures);
         }
         population::remove_large_secrets(&stage.client).await?;
+    }
+    Ok(())
+}
+
+async fn measure_deploys(
+    stage: &Stage,
+    subjects: &[Subject],
+    options: &Options,
+    columns: &mut Vec<Column>,
+) -> Result<()> {
+    progress("filling the cluster");
+    let fleet = Fleet::create(stage, options.scale).await?;
+    let limit = Duration::from_secs(options.deploy_seconds.into());
+    for subject in subjects {
+        progress(&format!("measuring {}", subject.name));
+        if !columns.is_empty() {
+            fleet.reset().await?;
+        }
+        let figures = deploys::measure(stage, &fleet, subject, limit).await;
+        columns.push(Column {
+            name: subject.name.clone(),
+            product: subject.product,
+            figures: figures.context(subject.name.clone())?,
+            soak_memory: Vec::new(),
+        });
     }
     Ok(())
 }

@@ -27,7 +27,7 @@ pub struct Options {
     /// The size of the cluster: 1 is 1,200 opted-in Deployments and 6,200 sources
     #[arg(long, default_value_t = 1.0, value_parser = scale)]
     pub scale: f64,
-    /// What to measure besides start-up and memory, which always are
+    /// What to measure besides start-up and memory, which all rows but `deploys` include
     #[arg(
         long,
         value_delimiter = ',',
@@ -40,6 +40,9 @@ pub struct Options {
     /// The soak's changes a second; a quarter of them restart a workload
     #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u32).range(1..=1000))]
     pub soak_rate: u32,
+    /// The longest that `deploys` watches the install, and then the halt
+    #[arg(long, default_value_t = 600, value_parser = clap::value_parser!(u32).range(15..=3600))]
+    pub deploy_seconds: u32,
 
     /// The results.json of a smaller run, to judge how the figures grow with the scale
     #[arg(long, value_name = "FILE")]
@@ -76,6 +79,8 @@ pub enum Row {
     LargeSecrets,
     /// Memory under steady churn
     Soak,
+    /// How much an install and a halt delay an unrelated deploy; runs alone, and without peers
+    Deploys,
 }
 
 impl Options {
@@ -93,6 +98,16 @@ impl Options {
             Subject::new(name, Product::Reroll, path.as_ref())
         });
         let subjects = peers.chain(builds).collect::<Result<Vec<_>>>()?;
+        if self.rows.contains(&Row::Deploys) {
+            ensure!(
+                self.rows.len() == 1,
+                "the row deploys needs a cluster of its own: run it alone"
+            );
+            ensure!(
+                subjects.iter().all(|s| s.product == Product::Reroll),
+                "the row deploys measures only reroll: leave out the peers"
+            );
+        }
         for (position, subject) in subjects.iter().enumerate() {
             let name = &subject.name;
             ensure!(

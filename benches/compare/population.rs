@@ -99,10 +99,7 @@ impl Population {
 
     /// Takes away all that a controller wrote, so that the next starts as the first did.
     pub async fn reset(&self, client: &Client) -> Result<()> {
-        for plural in ["secrets", "configmaps"] {
-            let path = format!("/api/v1/namespaces/{CONTROLLER_NAMESPACE}/{plural}");
-            client.delete(&path).await?;
-        }
+        clear_controller_namespace(client).await?;
         let workloads = self.workloads();
         all(workloads.map(async |w| client.replace(&w.path(), &w.manifest()).await)).await
     }
@@ -119,6 +116,14 @@ impl Population {
         let groups = groups.chain(self.floor_group.first());
         own.chain(groups.map(|member| member.source(Kind::ConfigMap)))
     }
+}
+
+pub async fn clear_controller_namespace(client: &Client) -> Result<()> {
+    for plural in ["secrets", "configmaps"] {
+        let path = format!("/api/v1/namespaces/{CONTROLLER_NAMESPACE}/{plural}");
+        client.delete(&path).await?;
+    }
+    Ok(())
 }
 
 pub async fn add_large_secrets(client: &Client) -> Result<()> {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use tokio::process::Command;
 use tokio::time::sleep;
 
 use crate::audit::Audit;
@@ -13,6 +14,7 @@ use crate::observer::Observer;
 use crate::population::Population;
 use crate::subject::{Process, Subject};
 
+const CLUSTER_SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/cluster.sh");
 const POLL: Duration = Duration::from_millis(100);
 /// More CPU than this in one poll is work, not a runtime's housekeeping.
 const BUSY: Duration = Duration::from_millis(2);
@@ -34,6 +36,15 @@ impl Stage {
         let sent = Instant::now();
         self.client.merge(&path, &edit).await?;
         Ok(sent)
+    }
+
+    /// Runs a command of `scripts/cluster.sh` on the cluster.
+    pub async fn cluster_script(&self, command: &str, variables: &[(&str, &str)]) -> Result<()> {
+        let mut script = Command::new(CLUSTER_SCRIPT);
+        script.arg(command).arg(&self.cluster);
+        let status = script.envs(variables.iter().copied()).status().await?;
+        ensure!(status.success(), "cluster.sh {command} failed");
+        Ok(())
     }
 }
 
@@ -67,7 +78,7 @@ impl<'a> Run<'a> {
         let launched = Instant::now();
         let mut run = Self {
             stage,
-            process: subject.spawn(&stage.cluster.join("kubeconfig"), &stage.logs)?,
+            process: subject.spawn(&stage.cluster.join("kubeconfig"), &stage.logs, &[])?,
             observer,
             start_up: Duration::ZERO,
             audit,

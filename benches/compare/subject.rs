@@ -53,11 +53,12 @@ impl Subject {
         })
     }
 
-    pub fn spawn(&self, kubeconfig: &Path, logs: &Path) -> Result<Process> {
+    pub fn spawn(&self, kubeconfig: &Path, logs: &Path, arguments: &[&str]) -> Result<Process> {
         let log_path = logs.join(format!("{}.log", self.name));
         let log = File::options().create(true).append(true).open(&log_path)?;
         let child = Command::new(&self.binary)
             .args(self.product.arguments())
+            .args(arguments)
             .env_clear()
             .env("KUBECONFIG", kubeconfig)
             .env("POD_NAMESPACE", CONTROLLER_NAMESPACE)

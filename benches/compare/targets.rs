@@ -39,6 +39,8 @@ const ALWAYS: &[(Figure, Limit)] = &[
         Figure::SoakLastMemory,
         Limit::Times(1.02, Figure::SoakMiddleMemory, "the middle third"),
     ),
+    (Figure::DeployDelayAtInstall, Limit::Fixed(3.0)),
+    (Figure::DeployDelayInHalt, Limit::Fixed(3.0)),
 ];
 
 const AGAINST_BASELINE: &[(Figure, Limit)] = &[
