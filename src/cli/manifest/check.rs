@@ -5,6 +5,7 @@ use base64::alphabet::STANDARD;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use serde_json::{Map, Value, json};
 
+use super::allowance::{MAX_OBJECTS, too_many_objects};
 use crate::text::nearest;
 
 /// Go's decoder does not look at the unused bits of the last character.
@@ -20,6 +21,23 @@ const BUILT_IN: [(&str, &[&str]); 3] = [
     ("batch/v1", &["Job", "CronJob"]),
 ];
 
+/// The lists of a pod template in which the API server refuses an empty item.
+const LISTS_OF_STRUCTURES: [&str; 8] = [
+    "containers",
+    "initContainers",
+    "volumes",
+    "tolerations",
+    "env",
+    "envFrom",
+    "ports",
+    "volumeMounts",
+];
+
+/// What the API server stores of one ConfigMap or Secret.
+const MAX_SOURCE_BYTES: usize = 1 << 20;
+/// More than any apiVersion or kind has. A typed list copies both into each of its items.
+const MAX_TYPE_BYTES: usize = 512;
+
 /// The path of the faulty key, and what is wrong with it.
 type FieldError = (Vec<String>, String);
 
@@ -32,6 +50,7 @@ pub(super) fn collect(mut document: Value, objects: &mut Vec<Value>) -> Result<(
         document
             .get(field)
             .and_then(Value::as_str)
+            .filter(|text| text.len() <= MAX_TYPE_BYTES)
             .map(str::to_owned)
     };
     let (Some(api_version), Some(kind)) = (text("apiVersion"), text("kind")) else {
@@ -44,6 +63,9 @@ pub(super) fn collect(mut document: Value, objects: &mut Vec<Value>) -> Result<(
         && let Some(Value::Array(items)) = document.get_mut("items").map(Value::take)
     {
         for (index, mut item) in items.into_iter().enumerate() {
+            if objects.len() > MAX_OBJECTS {
+                return Err(problem(&[], &too_many_objects()));
+            }
             // The items of a typed list, such as a ConfigMapList, need not repeat their type.
             if let Some(fields) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {
                 fields.entry("apiVersion").or_insert(json!(api_version));
@@ -77,6 +99,9 @@ pub(super) fn collect(mut document: Value, objects: &mut Vec<Value>) -> Result<(
             string_map(&mut document, &[path, &["labels"]].concat())?;
         }
     }
+    if matches!(api_version.as_str(), "apps/v1" | "batch/v1") {
+        expect_items("spec", document.get("spec").unwrap_or(&Value::Null))?;
+    }
     let (plain, encoded) = match (api_version.as_str(), kind.as_str()) {
         ("v1", "ConfigMap") => ("data", "binaryData"),
         ("v1", "Secret") => ("stringData", "data"),
@@ -102,7 +127,12 @@ pub(super) fn collect(mut document: Value, objects: &mut Vec<Value>) -> Result<(
             return Err(problem(&["metadata", field], rule));
         }
     }
-    string_map(&mut document, &[plain])?;
+    let texts = string_map(&mut document, &[plain])?.into_iter().flatten();
+    let plain_bytes = texts
+        .filter_map(|(_, text)| text.as_str())
+        .map(str::len)
+        .sum();
+    let mut decoded_bytes = 0;
     for (key, value) in string_map(&mut document, &[encoded])?.into_iter().flatten() {
         if let Value::String(text) = value {
             let bytes = BASE64.decode(text.replace(['\r', '\n'], "")).map_err(|_| {
@@ -111,7 +141,15 @@ pub(super) fn collect(mut document: Value, objects: &mut Vec<Value>) -> Result<(
                     &format!("the value is not base64; plain text belongs under {plain}"),
                 )
             })?;
+            decoded_bytes += bytes.len();
             *text = BASE64.encode(bytes);
+        }
+    }
+    // Not their sum, because `stringData` may override `data`.
+    for (field, bytes) in [(plain, plain_bytes), (encoded, decoded_bytes)] {
+        if bytes > MAX_SOURCE_BYTES {
+            let rule = "the values are larger than the API server's limit of 1 MiB";
+            return Err(problem(&[field], rule));
         }
     }
     objects.push(document);
@@ -130,6 +168,22 @@ fn expect_kind(api_version: &str, kind: &str) -> Result<(), FieldError> {
         _ => "a kind has only ASCII letters, digits and hyphens".into(),
     };
     Err(problem(&["kind"], &why))
+}
+
+/// Finds a null in the lists of a workload whose items cannot be empty.
+fn expect_items(field: &str, value: &Value) -> Result<(), FieldError> {
+    let below = |(path, problem): FieldError| ([vec![field.to_owned()], path].concat(), problem);
+    for (key, child) in value.as_object().into_iter().flatten() {
+        expect_items(key, child).map_err(below)?;
+    }
+    for (index, item) in value.as_array().into_iter().flatten().enumerate() {
+        let index = index.to_string();
+        if item.is_null() && LISTS_OF_STRUCTURES.contains(&field) {
+            return Err(problem(&[field, &index], "the item is empty; remove it"));
+        }
+        expect_items(&index, item).map_err(below)?;
+    }
+    Ok(())
 }
 
 fn string_map<'a>(
