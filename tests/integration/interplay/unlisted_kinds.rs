@@ -49,3 +49,9 @@ fn a_kind_whose_list_hangs_is_reported_and_slots_are_given_without_it() {
     let kind = Kind::new("hanging-list.example.com/v1", "Widget", "widgets");
     the_others_go_on(kind, Fault::HoldRequest, ONE_SLOT, "concurrency");
 }
+
+#[test]
+fn a_kind_whose_list_is_always_throttled_is_reported_and_the_canary_goes_without_it() {
+    let kind = Kind::new("throttled-list.example.com/v1", "Widget", "widgets");
+    the_others_go_on(kind, Fault::Refuse(429), HALT, "canary");
+}
