@@ -115,6 +115,7 @@ fn a_wait_is_written_once() {
     let mut reroll = ns.reroll().adopting([&held, &db]);
 
     held_config.set("mode", "b");
+    held.await_waiting("hold");
     held.await_event("RestartWaiting");
     for value in ["c", "d", "e"] {
         held_config.set("mode", value);
