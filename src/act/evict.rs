@@ -12,8 +12,8 @@ use super::owners::Owners;
 use super::{Actor, Interrupted};
 use crate::engine::{Eviction, Input};
 use crate::fingerprint::{Name, OwnedObject, Owner, Pod, WorkloadId};
-use crate::pace::Backoff;
 use crate::pace::eviction::{Next, Tally};
+use crate::pace::{Backoff, CLOCK_TOLERANCE};
 use crate::watch::{Query, Watcher};
 
 /// Creation times are whole seconds. After this, a replacement cannot pass for an old pod.
@@ -85,7 +85,10 @@ impl Actor {
     }
 
     async fn evict_all(&self, workload: &WorkloadId, order: &Eviction) -> Result<(), Interrupted> {
-        self.pause(NEXT_SECOND).await?;
+        // Before `until` has passed, a replacement would itself count as old, and be evicted.
+        let ahead = order.until.saturating_sub(Timestamp::now().as_second());
+        let ahead = Duration::from_secs(ahead.try_into().unwrap_or(0)).min(CLOCK_TOLERANCE);
+        self.pause(NEXT_SECOND + ahead).await?;
         let mut watcher = Watcher::new(&self.api, Query::pods_of(workload, &order.selector));
         let mut selected = Selected::default();
         let mut owners = Owners::new(&self.api, workload);

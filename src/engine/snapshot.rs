@@ -15,7 +15,7 @@ use super::state::{Arrival, Clearance, Evidence, WorkloadState};
 use crate::accessor::Progress;
 use crate::decide::Change;
 use crate::decide::record::{Record, Wait};
-use crate::fingerprint::{Digest, Fingerprinter, SourceId, Workload, WorkloadId};
+use crate::fingerprint::{Fingerprinter, SourceId, Workload, WorkloadId};
 use crate::index::{Sources, Stamp};
 use crate::pace::canary::Verdict;
 use crate::pace::{Blocked, Reason};
@@ -142,7 +142,7 @@ impl Snapshot {
             halts.extend(behind.filter(|it| it.deleted).map(|it| (id.clone(), it)));
             for change in &mut state.staleness.changes {
                 let present = latest.get(&change.source);
-                change.content = present.map_or(Digest::default(), |(_, it, _)| it.content);
+                change.content = present.map_or(change.content, |(_, it, _)| it.content);
             }
             // Another workload was not halted on newer content, so this one has the fix pending,
             // though its own record does not say so yet.
@@ -187,18 +187,20 @@ impl Snapshot {
     pub fn settle(mut self) -> Self {
         let ids: Vec<WorkloadId> = self.fleet.workloads.keys().cloned().collect();
         // An offer to be the canary depends on whether the others' rollouts have failed.
-        for id in ids.iter().chain(&ids) {
-            if let Some(state) = self.fleet.workloads.remove(id) {
-                let holds_slot = state.rollout().meaning().holds_slot && !state.is_going();
-                let is_in_line = state.notes.wait.is_some() && self.fleet.slots.must_wait(id);
-                self.fleet
-                    .slots
-                    .update(id, holds_slot, is_in_line.then_some(self.now));
-                self.fleet.post_canary_part(&state, &self.cluster, self.now);
-                self.fleet.workloads.insert(id.clone(), state);
-            }
-        }
+        ids.iter().chain(&ids).for_each(|id| self.publish(id));
         self
+    }
+
+    fn publish(&mut self, id: &WorkloadId) {
+        if let Some(state) = self.fleet.workloads.remove(id) {
+            let holds_slot = state.rollout().meaning().holds_slot && !state.is_going();
+            let is_in_line = state.notes.wait.is_some() && !holds_slot;
+            self.fleet
+                .slots
+                .update(id, holds_slot, is_in_line.then_some(self.now));
+            self.fleet.post_canary_part(&state, &self.cluster, self.now);
+            self.fleet.workloads.insert(id.clone(), state);
+        }
     }
 
     fn applicant<'a>(&'a self, state: &'a WorkloadState) -> Applicant<'a> {
@@ -252,7 +254,12 @@ impl Snapshot {
                 .at(gate)
                 .filter(|blocked| self.is_complete || blocked.reason != Reason::AfterUnknown),
         };
-        let is_hidden = !self.is_complete || wait.reason == Reason::Other;
+        let is_cut = state
+            .annex
+            .pending
+            .iter()
+            .any(|it| it.causes.is_incomplete());
+        let is_hidden = !self.is_complete || is_cut || wait.reason == Reason::Other;
         match GATES
             .iter()
             .find_map(closed)
@@ -267,15 +274,35 @@ impl Snapshot {
         }
     }
 
-    /// Every gate that the workload would wait at. If there is none, it is taken to restart, so the
-    /// next one that is asked about finds a slot taken and a canary under way.
-    pub fn admit(&mut self, id: &WorkloadId) -> Vec<Blocked> {
-        let Some(mut state) = self.fleet.workloads.remove(id) else {
+    /// Lets those of `ids` go that the gates would, each taking its slot and its turn as the canary.
+    /// Returns every gate that the others would then wait at.
+    pub fn admit(&mut self, ids: &[&WorkloadId]) -> BTreeMap<WorkloadId, Vec<Blocked>> {
+        let mut waiting = ids.to_vec();
+        loop {
+            let before = waiting.len();
+            waiting.retain(|id| {
+                let waits = !self.closed_gates(id).is_empty();
+                if let Some(state) = self.fleet.workloads.get_mut(id).filter(|_| !waits) {
+                    state.clearance = Clearance::Restart(state.staleness.changes.clone());
+                }
+                self.publish(id);
+                waits
+            });
+            if waiting.len() == before {
+                let gates = |id: &WorkloadId| (id.clone(), self.closed_gates(id));
+                return waiting.into_iter().map(gates).collect();
+            }
+            waiting.iter().for_each(|id| self.publish(id));
+        }
+    }
+
+    fn closed_gates(&self, id: &WorkloadId) -> Vec<Blocked> {
+        let Some(state) = self.fleet.workloads.get(id) else {
             return Vec::new();
         };
         let applicant = Applicant {
             has_slot: !self.fleet.slots.is_full(),
-            ..self.applicant(&state)
+            ..self.applicant(state)
         };
         let mut waits = Vec::new();
         for gate in GATES.iter().filter(|gate| gate.basis != Basis::Timing) {
@@ -283,14 +310,6 @@ impl Snapshot {
                 waits.extend(applicant.at(gate));
             }
         }
-        if waits.is_empty() {
-            state.clearance = Clearance::Restart(state.staleness.changes.clone());
-            self.fleet
-                .slots
-                .update(id, state.rollout().meaning().holds_slot, None);
-            self.fleet.post_canary_part(&state, &self.cluster, self.now);
-        }
-        self.fleet.workloads.insert(id.clone(), state);
         waits
     }
 }

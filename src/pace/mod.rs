@@ -23,6 +23,9 @@ pub use crate::settings::window;
 
 use crate::fingerprint::{SourceId, WorkloadId};
 
+/// How far another clock may be ahead of ours.
+pub(crate) const CLOCK_TOLERANCE: Duration = Duration::from_secs(10);
+
 /// What ends a wait, other than a change to the workload or its sources.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Until {

@@ -10,10 +10,10 @@ use crate::cli::finding::Finding;
 use crate::decide::{
     Change, ChangeKind, Seen, Skip, Triggers, Use, compare, describe, missing, usage,
 };
-use crate::engine::{Delivery, Snapshot, record_of};
+use crate::engine::{Delivery, record_of};
 use crate::fingerprint::{SourceId, Workload};
 use crate::index::Lookup;
-use crate::pace::Reason;
+use crate::pace::{Blocked, Reason};
 use crate::settings::format_duration;
 
 /// What one source's change does to one workload.
@@ -46,8 +46,14 @@ pub(super) fn predict(session: &Session, mut scene: Scene, now: Timestamp) -> Pl
     }
     snapshot.suppose_sources(std::mem::take(&mut scene.after.sources));
     let mut snapshot = snapshot.settle();
+    let ids: Vec<_> = restarting
+        .iter()
+        .map(|(_, workload)| &workload.id)
+        .collect();
+    let mut waits = snapshot.admit(&ids);
     for (position, workload) in restarting {
-        plan.items[position].holds = holds(&mut snapshot, workload);
+        let gates = waits.remove(&workload.id).unwrap_or_default();
+        plan.items[position].holds = holds(gates, snapshot.delivery(&workload.id), workload);
     }
     plan.items.sort_by(|a, b| a.object.cmp(&b.object));
     plan.untouched.sort_by(|a, b| a.object.cmp(&b.object));
@@ -252,16 +258,13 @@ fn effect(session: &Session, scene: &Scene, subject: &PlannedWorkload, id: &Sour
 }
 
 /// The gates that the restart would wait at, and what would keep it from the pods after those.
-fn holds(snapshot: &mut Snapshot, workload: &Workload) -> Vec<Hold> {
+fn holds(gates: Vec<Blocked>, delivery: Option<Delivery>, workload: &Workload) -> Vec<Hold> {
     let hold = |reason, detail| Hold { reason, detail };
-    let gates = snapshot.admit(&workload.id).into_iter();
+    let gates = gates.into_iter();
     let mut holds: Vec<Hold> = gates
         .map(|it| hold(it.reason.as_str(), it.detail))
         .collect();
-    if snapshot
-        .delivery(&workload.id)
-        .is_some_and(Delivery::relies_on_controller)
-    {
+    if delivery.is_some_and(Delivery::relies_on_controller) {
         let pause = workload.policy.pacing.pause_period.map(format_duration);
         holds.extend(pause.map(|period| hold("pause", format!("it is paused for {period} first"))));
         let on_hold = workload

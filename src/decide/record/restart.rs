@@ -146,6 +146,25 @@ pub(crate) struct Pending {
     pub behind: Option<CanaryRef>,
 }
 
+impl Pending {
+    /// The changes that it lists, and the one that it is behind a canary for even if that was cut.
+    pub fn changes(&self, home: &Name) -> Vec<Change> {
+        let mut changes = self.causes.known(home);
+        let unlisted = self.behind.as_ref().and_then(|behind| {
+            let source = SourceId::parse(&behind.source, home)?;
+            changes
+                .iter()
+                .all(|it| it.source != source)
+                .then(|| Change {
+                    content: behind.content,
+                    ..Change::of_unknown_keys(source)
+                })
+        });
+        changes.extend(unlisted);
+        changes
+    }
+}
+
 /// The canary that a workload waits behind. A halt outlives its canary through these.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct CanaryRef {

@@ -33,7 +33,12 @@ impl Pass<'_> {
             deploy.replaces = None;
         }
         let progress = self.state.templates.progress(&workload);
-        if !deploy.is_open() || !self.advance(deploy, progress, deploy.at) {
+        // A deploy of the fix for a failed restart is not timed: that failure has been reported, and
+        // the others are held either way.
+        let has_failed = |last: &LastRestart| last.outcome == Outcome::Failed;
+        let is_fix = deploy.telling && self.state.notes.last.as_deref().is_some_and(has_failed);
+        let began = Some(deploy.at).filter(|_| !is_fix);
+        if !deploy.is_open() || !self.advance(deploy, progress, began) {
             return;
         }
         let last = self.state.notes.last.as_deref_mut();
@@ -83,15 +88,16 @@ impl Pass<'_> {
             Delivery::Notify => return false,
         };
         let pause = workload.policy.pacing.pause_period.unwrap_or_default();
-        self.advance(
-            last,
-            progress,
-            last.resumed.unwrap_or(later(last.at, pause)),
-        )
+        self.advance(last, progress, last.resumed.or(Some(later(last.at, pause))))
     }
 
-    /// Moves the outcome of an open rollout on. Returns whether it has changed.
-    fn advance(&mut self, rollout: &mut LastRestart, progress: Progress, began: Timestamp) -> bool {
+    /// Moves the outcome of an open rollout on; its timeout counts from `began`. Returns whether it has changed.
+    fn advance(
+        &mut self,
+        rollout: &mut LastRestart,
+        progress: Progress,
+        began: Option<Timestamp>,
+    ) -> bool {
         let timeout = self.cluster.settings.rollout_timeout;
         match (progress, rollout.outcome) {
             // Scaling a broken workload down stops the harm, and mends nothing.
@@ -102,7 +108,9 @@ impl Pass<'_> {
             (Progress::AwaitsOwner(why), Outcome::Rolling) => {
                 self.conclude(rollout, Outcome::Owner, why)
             }
-            (Progress::Rolling, Outcome::Rolling) if self.is_due(later(began, timeout)) => {
+            (Progress::Rolling, Outcome::Rolling)
+                if began.is_some_and(|began| self.is_due(later(began, timeout))) =>
+            {
                 let obstacle = self.obstacle(rollout);
                 let why = format!("it did not finish within {}{obstacle}", friendly(timeout));
                 self.conclude(rollout, Outcome::Failed, &why)

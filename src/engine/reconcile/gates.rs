@@ -195,7 +195,7 @@ fn after(it: &Applicant) -> Result<(), Blocked> {
     })
 }
 
-/// A release ends one delay of the backoff when it arrives, and so gets one try.
+/// A release ends one delay of the backoff when it arrives, and no more than that one.
 fn refused(it: &Applicant) -> Result<(), Blocked> {
     match it.state.writes.restart_refusal() {
         Some(refusal) if refusal.retry_at > it.now => {

@@ -9,8 +9,8 @@ use super::{Pass, Step};
 use crate::decide::record::{Causes, Pending, Wait};
 use crate::engine::Notice;
 use crate::engine::queue::Priority;
-use crate::engine::state::{BodyDigest, CLOCK_TOLERANCE, Clearance};
-use crate::pace::{Blocked, Reason, later};
+use crate::engine::state::{BodyDigest, Clearance};
+use crate::pace::{Blocked, CLOCK_TOLERANCE, Reason, later};
 use crate::text::truncate;
 
 const MAX_DETAIL_BYTES: usize = 400;
@@ -56,7 +56,14 @@ impl Pass<'_> {
             causes,
         };
         (state.notes.wait, state.annex.pending) = (Some(wait.into()), Some(pending.into()));
-        state.answer_request();
+        // A release is used up by the server's verdict on the restart, and not by its outage.
+        let is_outage = state
+            .writes
+            .restart_refusal()
+            .is_some_and(|it| it.is_outage);
+        if !(state.is_released() && blocked.reason == Reason::Refused && is_outage) {
+            state.answer_request();
+        }
     }
 
     /// The write, if any, that is due other than a restart.

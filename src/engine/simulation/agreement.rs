@@ -127,9 +127,9 @@ impl World {
         for user in &users {
             snapshot.suppose(&user.id, std::slice::from_ref(&change), false);
         }
-        let mut snapshot = snapshot.settle();
-        let first_gate = |id: &WorkloadId| snapshot.admit(id).first().map(|it| it.reason);
-        let planned: Vec<_> = users.iter().map(|it| &it.id).map(first_gate).collect();
+        let ids: Vec<&WorkloadId> = users.iter().map(|it| &it.id).collect();
+        let waits = snapshot.settle().admit(&ids);
+        let planned = ids.iter().map(|id| Some(waits.get(id)?.first()?.reason));
 
         self.driver.log(format!("set {source} to {value}"));
         self.driver

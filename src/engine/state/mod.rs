@@ -13,7 +13,6 @@ mod views;
 mod writes;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -33,9 +32,6 @@ use crate::decide::record::{Annex, Body, CanaryRef, Notes, Reason, Wait};
 use crate::decide::{Baseline, Change};
 use crate::fingerprint::{Digest, SourceId, Workload};
 use crate::index::Stamp;
-
-/// How far another replica's clock may be ahead of ours.
-pub const CLOCK_TOLERANCE: Duration = Duration::from_secs(10);
 
 /// How a view of a workload reached us. Only a watch event says when something happened.
 #[derive(Clone, Copy, Debug)]

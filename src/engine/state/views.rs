@@ -7,15 +7,15 @@ use jiff::Timestamp;
 
 use super::templates::TemplateChange;
 use super::{
-    Arrival, Attempt, CLOCK_TOLERANCE, Clearance, Observed, PendingChange, Renewal, Staleness,
-    StoredRecord, TemplateHistory, WorkloadState,
+    Arrival, Attempt, Clearance, Observed, PendingChange, Renewal, Staleness, StoredRecord,
+    TemplateHistory, WorkloadState,
 };
 use crate::accessor::Restart;
 use crate::decide::record::{Annex, LastRestart, Notes, Outcome, Record};
 use crate::decide::{Baseline, Change};
 use crate::engine::{Action, Notice, Reply};
 use crate::fingerprint::{Digest, SourceId, Workload};
-use crate::pace::later;
+use crate::pace::{CLOCK_TOLERANCE, later};
 
 impl WorkloadState {
     /// It has read no record yet.
@@ -217,7 +217,7 @@ impl WorkloadState {
         let home = &self.workload.id.namespace;
         match (&self.notes.wait, &self.annex.pending) {
             (None, _) => Vec::new(),
-            (Some(_), Some(pending)) => pending.causes.known(home),
+            (Some(_), Some(pending)) => pending.changes(home),
             (Some(wait), None) => {
                 Vec::from_iter(SourceId::parse(&wait.source, home).map(Change::of_unknown_keys))
             }

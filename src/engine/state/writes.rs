@@ -79,6 +79,8 @@ enum Flight {
 pub struct Refusal {
     pub why: String,
     pub retry_at: Timestamp,
+    /// The server is failing, and has not judged the write.
+    pub is_outage: bool,
 }
 
 #[derive(Default)]
@@ -254,7 +256,10 @@ impl Writes {
             }
             Reply::Conflict if has_moved_on => {}
             Reply::Conflict => self.flight = Flight::Resting(later(now, failures.backoff.fail())),
-            Reply::Refused(why) => notices.push(failures.refuse(restart, why, now)),
+            Reply::Refused(why) => {
+                failures.errors = 0;
+                notices.push(failures.refuse(restart, why, now));
+            }
             Reply::Unknown(why) => {
                 failures.errors = failures.errors.saturating_add(1);
                 if failures.errors >= ERRORS_THAT_MEAN_REFUSAL {
@@ -316,6 +321,7 @@ impl Failures {
         self.refusal = Some(Box::new(Refusal {
             why: why.clone(),
             retry_at,
+            is_outage: self.errors >= ERRORS_THAT_MEAN_REFUSAL,
         }));
         Notice::Refused {
             restart,
