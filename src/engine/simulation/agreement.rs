@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::driver::{Driver, Fate};
 use super::for_each_seed;
-use super::kinds::{KINDS, Stage};
+use super::kinds::{KINDS, RolloutStage};
 use crate::decide::{Change, ChangeKind};
 use crate::engine::reconcile::gates::{Basis, GATES};
 use crate::engine::{Input, State};
@@ -200,7 +200,7 @@ impl World {
     /// Ends a rollout as its content deserves.
     fn conclude(&mut self, name: &str) {
         let workload = &self.driver.model.workloads[name];
-        if workload.stage == Stage::Rolling && workload.object["spec"]["paused"] != true {
+        if workload.stage == RolloutStage::Rolling && workload.object["spec"]["paused"] != true {
             let is_good = self.bad_values(name).is_empty();
             self.driver.log(format!("conclude {name}: {is_good}"));
             match is_good {
@@ -261,7 +261,7 @@ impl World {
                 .restarts
                 .last()
                 .is_some_and(|at| model.now < later(*at, TIMEOUT));
-            it.stage == Stage::Rolling
+            it.stage == RolloutStage::Rolling
                 && it.is_ours
                 && is_recent
                 && it.object["spec"]["paused"] != true

@@ -14,7 +14,7 @@ pub const KINDS: [&str; 8] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stage {
+pub enum RolloutStage {
     Rolling,
     Done,
     /// The kinds that cannot say so go on rolling.
@@ -28,8 +28,8 @@ pub fn template_pointer(object: &Value) -> &'static str {
     }
 }
 
-pub fn status(object: &Value, stage: Stage) -> Value {
-    let (is_done, has_failed) = (stage == Stage::Done, stage == Stage::Failed);
+pub fn status(object: &Value, stage: RolloutStage) -> Value {
+    let (is_done, has_failed) = (stage == RolloutStage::Done, stage == RolloutStage::Failed);
     let pods = if is_done { 1 } else { 2 };
     let mut status = json!({"replicas": pods, "updatedReplicas": 1, "availableReplicas": 1});
     let condition = |kind: &str, holds: bool| json!({"conditions": [{"type": kind, "status": if holds { "True" } else { "False" }}]});

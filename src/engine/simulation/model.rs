@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::kinds::{self, Stage, template_pointer};
+use super::kinds::{self, RolloutStage, template_pointer};
 use crate::api::Patch;
 use crate::decide::record::Record;
 
@@ -28,7 +28,7 @@ pub struct ModelWorkload {
     /// Oldest first; the last is current.
     pub revisions: Vec<Revision>,
     pub restarts: Vec<Timestamp>,
-    pub stage: Stage,
+    pub stage: RolloutStage,
     /// Its latest rollout is a restart, and no deploy.
     pub is_ours: bool,
     /// Its pods are being evicted, which its status does not show.
@@ -49,11 +49,11 @@ impl ModelWorkload {
     }
 
     pub fn is_rolling(&self) -> bool {
-        self.stage != Stage::Done
+        self.stage != RolloutStage::Done
     }
 
     pub fn has_failed(&self) -> bool {
-        self.stage == Stage::Failed
+        self.stage == RolloutStage::Failed
     }
 
     pub fn runs_to_completion(&self) -> bool {
@@ -146,7 +146,7 @@ impl Model {
                 object,
                 revisions: Vec::new(),
                 restarts: Vec::new(),
-                stage: Stage::Done,
+                stage: RolloutStage::Done,
                 is_ours: false,
                 is_evicting: false,
                 runs: Vec::new(),
@@ -202,7 +202,7 @@ impl Model {
         });
 
         if is_new {
-            (*stage, *is_ours, *is_evicting) = (Stage::Rolling, false, false);
+            (*stage, *is_ours, *is_evicting) = (RolloutStage::Rolling, false, false);
         }
         self.publish(name);
         self.report(name);
@@ -238,12 +238,12 @@ impl Model {
         {
             old.pods = None;
         }
-        self.workloads.get_mut(name).unwrap().stage = Stage::Done;
+        self.workloads.get_mut(name).unwrap().stage = RolloutStage::Done;
         self.report(name);
     }
 
     pub fn fail(&mut self, name: &str) {
-        self.workloads.get_mut(name).unwrap().stage = Stage::Failed;
+        self.workloads.get_mut(name).unwrap().stage = RolloutStage::Failed;
         self.report(name);
     }
 
@@ -253,7 +253,7 @@ impl Model {
         let workload = self.workloads.get_mut(name).unwrap();
         workload.revisions.last_mut().unwrap().pods = Some((pods, now));
         workload.restarts.push(now);
-        (workload.stage, workload.is_ours) = (Stage::Rolling, true);
+        (workload.stage, workload.is_ours) = (RolloutStage::Rolling, true);
         workload
     }
 
@@ -261,8 +261,8 @@ impl Model {
     pub fn evict(&mut self, name: &str, until: i64) {
         let newest = self.workloads[name].pod_starts().last().unwrap();
         if newest.as_second() <= until {
-            let is_current =
-                self.workloads[name].stage == Stage::Done || self.workloads[name].is_evicting;
+            let is_current = self.workloads[name].stage == RolloutStage::Done
+                || self.workloads[name].is_evicting;
             let workload = self.renew_pods(name);
             workload.is_evicting = is_current;
             let pods = workload
@@ -331,7 +331,7 @@ impl Model {
             .any(|it| after["spec"][it] != before["spec"][it]);
         let written = self.version + 1;
         if restarts {
-            self.workloads.get_mut(name).unwrap().stage = Stage::Rolling;
+            self.workloads.get_mut(name).unwrap().stage = RolloutStage::Rolling;
         }
         self.edit(name, |object| *object = after);
         if restarts {
@@ -343,7 +343,7 @@ impl Model {
     fn report(&mut self, name: &str) {
         let workload = self.workloads.get_mut(name).unwrap();
         let stage = if workload.is_evicting {
-            Stage::Done
+            RolloutStage::Done
         } else {
             workload.stage
         };
