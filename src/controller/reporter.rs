@@ -221,14 +221,14 @@ impl Reporter {
     }
 
     pub fn gauges(&self, engine: &Engine, is_restarting: bool) {
-        let census = engine.census();
+        let counts = engine.census();
         // A standby's view of the waits is second-hand; alerts should fire once.
         let count = |(reason, count): (Reason, usize)| {
             (reason.as_str(), if self.is_leading { count } else { 0 })
         };
-        let stale: Vec<_> = census.by_reason().map(count).collect();
+        let stale: Vec<_> = counts.by_reason().map(count).collect();
         self.metrics
-            .set_stale(&stale, census.oldest().filter(|_| self.is_leading));
+            .set_stale(&stale, counts.oldest().filter(|_| self.is_leading));
         let unlisted = engine.unlisted_kinds();
         self.metrics
             .set_unlisted_kinds(unlisted.iter().map(|kind| &*kind.name));

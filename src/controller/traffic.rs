@@ -93,18 +93,18 @@ mod tests {
         let mut hang = |restarts: bool| {
             let mut begun = 0;
             for _ in 0..100 {
-                let lane = |capacity: Capacity| {
+                let places = |capacity: Capacity| {
                     if restarts {
                         capacity.restarts
                     } else {
                         capacity.records
                     }
                 };
-                for _ in 0..lane(traffic.capacity(now)) {
+                for _ in 0..places(traffic.capacity(now)) {
                     traffic.begin(restarts, false, now);
                     begun += 1;
                 }
-                assert_eq!(lane(traffic.capacity(now)), 0);
+                assert_eq!(places(traffic.capacity(now)), 0);
                 now = traffic.next_change(now).unwrap_or(now);
             }
             begun

@@ -11,7 +11,7 @@ use super::unmanaged::UnmanagedWorkloads;
 use crate::accessor::{Kind, Kinds, Restart};
 use crate::decide::Triggers;
 use crate::fingerprint::{Digest, Fingerprinter, Name, SourceKind, Workload, WorkloadId};
-use crate::index::{Resource, Sources, WatchState};
+use crate::index::{Resource, Sources, Watch, WatchState, Watches};
 use crate::pace::later;
 use crate::settings::Settings;
 
@@ -53,6 +53,18 @@ impl Cluster {
             recovering: None,
             last_reports: BTreeMap::new(),
         }
+    }
+
+    pub fn watches(&self) -> &Watches {
+        &self.sources.feeds
+    }
+
+    pub fn watches_mut(&mut self) -> &mut Watches {
+        &mut self.sources.feeds
+    }
+
+    pub fn list_began(&mut self, watch: &Watch) {
+        self.sources.feeds.list_began(watch, self.arrival);
     }
 
     pub fn next_arrival(&mut self) -> u64 {
@@ -121,7 +133,7 @@ impl Cluster {
 
     /// Whether a list is under way without which we cannot tell how other workloads stand.
     fn is_listing_for_others(&self, workload: &Workload) -> bool {
-        let watches = &self.sources.feeds;
+        let watches = self.watches();
         let is_ordered = !workload.policy.pacing.after.is_empty();
         (self.is_paced_globally() && watches.is_listing_workloads())
             || (is_ordered && watches.is_listing_in(&workload.id.namespace))
@@ -129,7 +141,7 @@ impl Cluster {
 
     pub fn watch_of(&self, kind: &Kind, namespace: &Name) -> WatchState {
         let resource = Resource::Workload(kind.clone());
-        self.sources.feeds.covering(resource, namespace)
+        self.watches().covering(resource, namespace)
     }
 
     fn source_watches(&self, workload: &Workload) -> impl Iterator<Item = WatchState> {
@@ -147,6 +159,6 @@ impl Cluster {
             .map(move |kind| (Resource::Source(kind), namespace))
             .chain(rotations)
             .chain(extras.map(|extra| (Resource::Source(extra.kind), &extra.namespace)))
-            .map(|(resource, namespace)| self.sources.feeds.covering(resource, namespace))
+            .map(|(resource, namespace)| self.watches().covering(resource, namespace))
     }
 }

@@ -191,7 +191,7 @@ impl Engine {
     }
 
     fn start_watch(&mut self, watch: Watch) {
-        if self.cluster.sources.feeds.expect(watch.clone()) {
+        if self.cluster.watches_mut().expect(watch.clone()) {
             self.effects.push(Effect::Watch(watch));
         }
     }

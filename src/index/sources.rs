@@ -53,7 +53,7 @@ impl WatchEvent {
     }
 }
 
-/// What a source was before a event replaced it.
+/// What a source was before an event replaced it.
 #[derive(Debug)]
 pub enum Transition {
     From(Source),
@@ -89,6 +89,7 @@ struct History {
 
 #[derive(Default)]
 pub struct Sources {
+    /// It was released under this name.
     pub feeds: Watches,
     /// A label selector is in force, so a source that is not listed may exist all the same.
     pub filtered: bool,
@@ -180,7 +181,7 @@ impl Sources {
         self.slots.get(id)?.history.as_deref()
     }
 
-    /// Takes in a event, unless we hold a newer one. `asked` is the arrival at which the list or
+    /// Takes in an event, unless we hold a newer one. `asked` is the arrival at which the list or
     /// read that brought it began; a watch event has none.
     pub fn apply(
         &mut self,

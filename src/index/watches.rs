@@ -1,4 +1,4 @@
-//! The watches that watch the index, and how complete each one's picture is.
+//! The watches that fill the index, and how complete each one's picture is.
 
 use std::collections::BTreeMap;
 

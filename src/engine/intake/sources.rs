@@ -34,26 +34,26 @@ impl Engine {
         version: u64,
         now: Timestamp,
     ) {
-        let sighting = if id.kind == SourceKind::SecretProviderClass {
+        let event = if id.kind == SourceKind::SecretProviderClass {
             self.rotations.remove_class(id);
             WatchEvent::Hidden { version }
         } else {
             WatchEvent::Deleted { version }
         };
-        self.on_source(id, sighting, None, now);
+        self.on_source(id, event, None, now);
     }
 
     pub(in crate::engine) fn drop_unlisted_sources(&mut self, watch: &Watch, now: Timestamp) {
-        let began = self.cluster.sources.feeds.state(watch).list_began;
+        let began = self.cluster.watches().state(watch).list_began;
         let unlisted = self.cluster.sources.unlisted(watch).into_iter();
         for id in unlisted.filter(|id| id.kind != SourceKind::SecretProviderClass) {
             let version = self.cluster.sources.stamp(&id).version;
-            let sighting = if self.cluster.sources.filtered {
+            let event = if self.cluster.sources.filtered {
                 WatchEvent::Hidden { version }
             } else {
                 WatchEvent::Deleted { version }
             };
-            self.on_source(&id, sighting, Some(began), now);
+            self.on_source(&id, event, Some(began), now);
         }
         self.cluster.sources.pack();
     }
@@ -81,7 +81,7 @@ impl Engine {
         now: Timestamp,
     ) {
         self.rotations.drop_unlisted(watch, began);
-        self.cluster.sources.feeds.list_ended(watch, true);
+        self.cluster.watches_mut().list_ended(watch, true);
         for class in self
             .rotations
             .classes()
@@ -95,41 +95,40 @@ impl Engine {
     fn refresh_class(&mut self, id: &SourceId, now: Timestamp) {
         let statuses = self
             .cluster
-            .sources
-            .feeds
+            .watches()
             .covering(Resource::Rotations, &id.namespace);
         if let Some(source) = self.rotations.source(id).filter(|_| !statuses.listing) {
-            // It is put together from two feeds, so its versions need not rise.
+            // It is put together from two watches, so its versions need not rise.
             let asked = self.cluster.next_arrival();
             self.on_source(id, WatchEvent::Present(source), Some(asked), now);
         }
     }
 
-    /// `asked` is when the list or read that brought the sighting began; a watch event has none.
+    /// `asked` is when the list or read that brought `event` began; a watch event has none.
     pub(in crate::engine) fn on_source(
         &mut self,
         id: &SourceId,
-        sighting: WatchEvent,
+        event: WatchEvent,
         asked: Option<u64>,
         now: Timestamp,
     ) {
         // When something went in a gap is not known, so no deploy can be shown to be later.
-        let is_undated = asked.is_some() && !matches!(sighting, WatchEvent::Present(_));
+        let is_undated = asked.is_some() && !matches!(event, WatchEvent::Present(_));
         let stamp = Stamp {
             arrival: self.cluster.arrival,
             version: if is_undated {
                 u64::MAX
             } else {
-                sighting.version()
+                event.version()
             },
         };
         self.cluster
             .sources
             .prune(|absent| self.users.is_named(absent));
-        let Some(transition) =
-            self.cluster
-                .sources
-                .apply(id, sighting, self.cluster.arrival, asked)
+        let Some(transition) = self
+            .cluster
+            .sources
+            .apply(id, event, self.cluster.arrival, asked)
         else {
             return;
         };

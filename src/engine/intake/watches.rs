@@ -14,14 +14,11 @@ impl Engine {
         event: Event<Object>,
         now: Timestamp,
     ) {
-        let began = self.cluster.sources.feeds.state(watch).list_began;
+        let began = self.cluster.watches().state(watch).list_began;
         match event {
             Event::Init => {
                 self.lists.began(watch, now);
-                self.cluster
-                    .sources
-                    .feeds
-                    .list_began(watch, self.cluster.arrival);
+                self.cluster.list_began(watch);
             }
             Event::InitApply(object) => {
                 self.lists.advanced(watch, now);
@@ -57,7 +54,7 @@ impl Engine {
 
     /// Objects deleted while no watch was open get no event.
     fn drop_unlisted(&mut self, watch: &Watch, now: Timestamp) {
-        let began = self.cluster.sources.feeds.state(watch).list_began;
+        let began = self.cluster.watches().state(watch).list_began;
         match &watch.resource {
             Resource::Source(_) => self.drop_unlisted_sources(watch, now),
             Resource::Rotations => self.finish_rotations_list(watch, began, now),
@@ -68,14 +65,11 @@ impl Engine {
 
     pub(in crate::engine) fn on_refused(&mut self, watch: &Watch, absent: bool, now: Timestamp) {
         self.lists.ended(watch, !absent);
-        if self.cluster.sources.feeds.state(watch).refused {
+        if self.cluster.watches().state(watch).refused {
             return;
         }
         if absent && matches!(watch.resource, Resource::Workload(_)) {
-            self.cluster
-                .sources
-                .feeds
-                .list_began(watch, self.cluster.arrival);
+            self.cluster.list_began(watch);
             self.drop_unlisted(watch, now);
         }
         self.end_list(watch, false);
@@ -92,9 +86,9 @@ impl Engine {
     }
 
     fn end_list(&mut self, watch: &Watch, complete: bool) {
-        self.cluster.sources.feeds.list_ended(watch, complete);
+        self.cluster.watches_mut().list_ended(watch, complete);
         let is_paced_globally =
-            self.cluster.is_paced_globally() && !self.cluster.sources.feeds.is_listing_workloads();
+            self.cluster.is_paced_globally() && !self.cluster.watches().is_listing_workloads();
         self.mark_all(|state| {
             let workload = &state.workload;
             is_paced_globally

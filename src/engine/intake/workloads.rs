@@ -159,12 +159,12 @@ impl Engine {
         began: u64,
         now: Timestamp,
     ) {
-        let state = self
+        let tracked = self
             .fleet
             .workloads
             .iter()
             .filter(|(id, _)| id.kind == *kind);
-        let unlisted: Vec<WorkloadId> = state
+        let unlisted: Vec<WorkloadId> = tracked
             .map(|(id, state)| (id, state.seen.view))
             .chain(self.cluster.unmanaged.of_kind(kind))
             .filter(|(id, arrival)| *arrival < began && watch.covers(&id.namespace))

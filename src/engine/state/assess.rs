@@ -107,7 +107,7 @@ impl WorkloadState {
         // Otherwise our watch may only be catching up with what the record's writer knew.
         let is_news = self.seen.foreign_record.is_none_or(|it| it.precedes(stamp));
         self.let_waiting_pods_start(&change, before, sources, stamp);
-        let entry = PendingChange {
+        let pending = PendingChange {
             stamp,
             since: now,
             keys: change.keys,
@@ -115,7 +115,7 @@ impl WorkloadState {
             trusted: is_news,
         };
         self.staleness
-            .add(id, entry, self.workload.policy.pacing.debounce);
+            .add(id, pending, self.workload.policy.pacing.debounce);
         true
     }
 
@@ -251,15 +251,18 @@ impl WorkloadState {
             .assess(&uses, cluster.triggers, sees_everything);
         for change in &differences {
             if !self.staleness.pending().contains_key(&change.source) {
-                let entry = PendingChange {
+                let pending = PendingChange {
                     stamp: sources.stamp(&change.source),
                     since: now,
                     keys: change.keys.clone(),
                     witnessed: false,
                     trusted: self.seen.foreign_record.is_none(),
                 };
-                self.staleness
-                    .add(&change.source, entry, self.workload.policy.pacing.debounce);
+                self.staleness.add(
+                    &change.source,
+                    pending,
+                    self.workload.policy.pacing.debounce,
+                );
             }
         }
         self.staleness.reconcile(differences, &uses, &self.baseline);
@@ -272,7 +275,7 @@ impl WorkloadState {
         };
         let is_confirmed = |id| cluster.sources.is_confirmed_since(id, record.arrival);
         let pending = self.staleness.pending().iter();
-        let unread = pending.filter(|(id, entry)| !entry.trusted && !is_confirmed(id));
+        let unread = pending.filter(|(id, pending)| !pending.trusted && !is_confirmed(id));
         unread.map(|(id, _)| id.clone()).collect()
     }
 
@@ -284,9 +287,9 @@ impl WorkloadState {
         let is_another_leaders_restart =
             self.seen.foreign_record == Some(replaced) && !self.staleness.is_stale();
         // A change that was read from a record does not say how late the source last changed.
-        let is_earlier = |(source, entry): (&SourceId, &PendingChange)| {
-            entry.stamp.precedes(replaced)
-                && (entry.trusted || cluster.sources.stamp(source).version < replaced.version)
+        let is_earlier = |(source, pending): (&SourceId, &PendingChange)| {
+            pending.stamp.precedes(replaced)
+                && (pending.trusted || cluster.sources.stamp(source).version < replaced.version)
         };
         if !is_another_leaders_restart && self.staleness.pending().iter().all(is_earlier) {
             let absorbed = self.adopt_present_content(cluster);
@@ -332,14 +335,14 @@ impl WorkloadState {
 
     /// Takes `change` to be pending, for a snapshot that has no sources to compare with.
     pub fn suppose(&mut self, mut change: Change, now: Timestamp) {
-        let entry = PendingChange {
+        let pending = PendingChange {
             stamp: Stamp::default(),
             since: now,
             keys: Vec::new(),
             witnessed: true,
             trusted: true,
         };
-        self.staleness.add(&change.source, entry, Duration::ZERO);
+        self.staleness.add(&change.source, pending, Duration::ZERO);
         let source = change.source.clone();
         for earlier in self
             .staleness

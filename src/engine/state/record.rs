@@ -58,7 +58,7 @@ pub struct StoredRecord {
     shown: Option<Digest>,
     /// The text now on the workload was made with our key.
     pub is_ours: bool,
-    /// It is of a newer format, so the workload is not ours to entry.
+    /// It is of a newer format, so the workload is not ours to track.
     pub is_foreign_format: bool,
     has_other_key: bool,
     restorations: Backoff,

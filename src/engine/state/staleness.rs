@@ -54,12 +54,12 @@ impl Staleness {
 
     /// When the first change that is still pending was seen.
     pub fn since(&self) -> Option<Timestamp> {
-        self.pending.values().map(|entry| entry.since).min()
+        self.pending.values().map(|pending| pending.since).min()
     }
 
     /// When the last of them happened; `None` if some may have happened while we did not watch.
     pub fn last_change(&self) -> Option<Timestamp> {
-        let is_dated = self.pending.values().all(|entry| entry.trusted);
+        let is_dated = self.pending.values().all(|pending| pending.trusted);
         is_dated.then_some(self.last_changed)
     }
 
@@ -73,24 +73,24 @@ impl Staleness {
             .all(|change| change.kind == ChangeKind::Returned)
     }
 
-    pub fn add(&mut self, source: &SourceId, mut entry: PendingChange, debounce: Duration) {
-        if !self.is_stale() || entry.since > later(self.last_changed, debounce) {
-            self.burst_began = entry.since;
+    pub fn add(&mut self, source: &SourceId, mut pending: PendingChange, debounce: Duration) {
+        if !self.is_stale() || pending.since > later(self.last_changed, debounce) {
+            self.burst_began = pending.since;
         }
-        self.last_changed = entry.since;
+        self.last_changed = pending.since;
         self.pods = PodCheck::NotAsked;
         if let Some(earlier) = self.pending.remove(source) {
-            entry.since = entry.since.min(earlier.since);
-            entry.witnessed |= earlier.witnessed;
+            pending.since = pending.since.min(earlier.since);
+            pending.witnessed |= earlier.witnessed;
         }
-        self.pending.insert(source.clone(), entry);
+        self.pending.insert(source.clone(), pending);
     }
 
     /// Settles the pending changes against the `differences` that there are now, each of which has one.
     pub fn reconcile(&mut self, mut differences: Vec<Change>, uses: &[Use], baseline: &Baseline) {
         differences.sort_by(|a, b| a.source.cmp(&b.source));
         let mut vanished = Vec::new();
-        self.pending.retain(|source, entry| {
+        self.pending.retain(|source, pending| {
             if differences
                 .binary_search_by(|change| change.source.cmp(source))
                 .is_ok()
@@ -101,7 +101,7 @@ impl Staleness {
                 .binary_search_by(|used| used.id.cmp(source))
                 .ok()
                 .and_then(|found| uses.get(found));
-            let Some(used) = used.filter(|_| entry.witnessed) else {
+            let Some(used) = used.filter(|_| pending.witnessed) else {
                 return false;
             };
             let kind = match (used.lookup, baseline.get(source)) {
@@ -111,7 +111,7 @@ impl Staleness {
                 // It changed and then went out of sight. The change still stands.
                 (Lookup::Missing | Lookup::Unknown, _) => ChangeKind::Changed,
             };
-            vanished.push(Change::new(used, kind, entry.keys.clone()));
+            vanished.push(Change::new(used, kind, pending.keys.clone()));
             true
         });
         differences.append(&mut vanished);
@@ -122,9 +122,9 @@ impl Staleness {
     /// Forgets what a restart that was decided at `arrival` and `time` has dealt with.
     pub fn clear_through(&mut self, arrival: u64, time: Timestamp) {
         self.pending
-            .retain(|_, entry| entry.stamp.arrival > arrival);
-        for entry in self.pending.values_mut() {
-            entry.since = entry.since.max(time);
+            .retain(|_, pending| pending.stamp.arrival > arrival);
+        for pending in self.pending.values_mut() {
+            pending.since = pending.since.max(time);
         }
         self.changes
             .retain(|change| self.pending.contains_key(&change.source));
