@@ -63,6 +63,10 @@ pub struct Status {
     pub(crate) surges: bool,
     /// It is being deleted with `--cascade=orphan`, so its pods will stay.
     pub(crate) orphans_pods: bool,
+    /// Its pods have one container and no init container, so none starts ahead of another.
+    pub(crate) has_sole_container: bool,
+    /// The generation of the Deployment behind a `workloadRef` that the rest describes.
+    pub(crate) lender_generation: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -318,6 +322,7 @@ pub(super) fn rollout(_: &Accessor, object: &Value) -> Status {
     };
     Status {
         progress,
+        lender_generation: number(&status["workloadObservedGeneration"]),
         abort: (status["abort"] == true).then_some(Abort { is_restarted }),
         ..replicated(object)
     }

@@ -7,6 +7,7 @@ use anyhow::bail;
 use futures::FutureExt;
 use jiff::Timestamp;
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::args::{StatusArgs, StatusFormat};
 use super::cluster::{Follower, Found, Neighbours, Session, UnrecordedWaits, place};
@@ -20,6 +21,8 @@ use crate::pace::Reason;
 
 /// A wait can end by the clock, with no write to any workload.
 const REFRESH: Duration = Duration::from_secs(30);
+/// Each round looks at every workload, so the updates of this long share one.
+const BATCH: Duration = Duration::from_millis(50);
 
 pub async fn run(session: &Session, args: &StatusArgs) -> anyhow::Result<()> {
     let kinds = if args.names.is_empty() {
@@ -76,6 +79,7 @@ pub async fn run(session: &Session, args: &StatusArgs) -> anyhow::Result<()> {
         shown: BTreeMap::new(),
     };
 
+    let mut refresh_at = Instant::now() + REFRESH;
     for round in 0_u64.. {
         let snapshot = neighbours.snapshot(workloads.values()).await;
         let wanted = workloads
@@ -91,11 +95,13 @@ pub async fn run(session: &Session, args: &StatusArgs) -> anyhow::Result<()> {
         let mut next = tokio::select! {
             update = follower.next() => if update.is_some() { update } else { break },
             () = neighbours.changed() => None,
-            () = tokio::time::sleep(REFRESH) => {
+            () = tokio::time::sleep_until(refresh_at) => {
+                refresh_at = Instant::now() + REFRESH;
                 view.unrecorded = UnrecordedWaits::find(session, scope).await;
                 None
             }
         };
+        tokio::time::sleep(BATCH).await;
         while let Some(update) = next {
             update.apply_to(&mut workloads);
             next = follower.next().now_or_never().flatten();

@@ -73,52 +73,41 @@ impl Lookups {
     }
 
     pub async fn pods(&self, workload: &WorkloadId, selector: &str) -> Result<PodSummary, String> {
+        Ok(self.list_pods(workload, selector).await?.0)
+    }
+
+    /// When the oldest pod that is not on its way out was created.
+    pub async fn oldest_pod(&self, workload: &WorkloadId, selector: &str) -> Option<i64> {
+        self.list_pods(workload, selector).await.ok()?.1
+    }
+
+    /// The summary, and when the oldest pod that stays was created.
+    async fn list_pods(
+        &self,
+        workload: &WorkloadId,
+        selector: &str,
+    ) -> Result<(PodSummary, Option<i64>), String> {
         let mut backoff = Backoff::default();
         loop {
-            match self.list_pods(workload, selector).await {
-                Ok(summary) => return Ok(summary),
+            let (mut summary, mut oldest) = (PodSummary::default(), None);
+            let note = |pod: Pod| {
+                summary.last_start = summary.last_start.max(pod.last_start);
+                summary.newest = summary.newest.max(pod.created);
+                if !pod.terminating && !pod.finished {
+                    oldest = Some(pod.created.min(oldest.unwrap_or(i64::MAX)));
+                }
+            };
+            match self.for_each_pod(workload, selector, note).await {
+                Ok(()) => return Ok((summary, oldest)),
                 Err(error) if error.is_forbidden() || backoff.failures() >= POD_LIST_TRIES => {
                     let why = format!("cannot list its pods: {error}");
-                    tracing::warn!(
-                        namespace = &*workload.namespace,
-                        workload = workload.to_string(),
-                        "{why}"
-                    );
+                    let (namespace, workload) = (&*workload.namespace, workload.to_string());
+                    tracing::warn!(namespace, workload, "{why}");
                     return Err(why);
                 }
                 Err(_) => tokio::time::sleep(backoff.fail()).await,
             }
         }
-    }
-
-    /// When the oldest pod that is not on its way out was created. A failure is not retried: the
-    /// engine asks again when the workload next changes.
-    pub async fn oldest_pod(&self, workload: &WorkloadId, selector: &str) -> Option<i64> {
-        let mut oldest = None;
-        let note = |pod: Pod| {
-            if !pod.terminating && !pod.finished {
-                oldest = Some(pod.created.min(oldest.unwrap_or(i64::MAX)));
-            }
-        };
-        let listed = self.for_each_pod(workload, selector, note).await;
-        listed
-            .inspect_err(|error| tracing::debug!(%error, "cannot list its pods"))
-            .ok()?;
-        oldest
-    }
-
-    async fn list_pods(
-        &self,
-        workload: &WorkloadId,
-        selector: &str,
-    ) -> Result<PodSummary, ApiError> {
-        let mut summary = PodSummary::default();
-        let note = |pod: Pod| {
-            summary.last_start = summary.last_start.max(pod.last_start);
-            summary.newest = summary.newest.max(pod.created);
-        };
-        self.for_each_pod(workload, selector, note).await?;
-        Ok(summary)
     }
 
     async fn for_each_pod(

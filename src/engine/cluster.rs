@@ -95,6 +95,13 @@ impl Cluster {
         later(heard, patience).min(later(since, LONGEST_YIELD))
     }
 
+    /// The Deployment whose template a Rollout borrows.
+    pub fn lender(&self, workload: &Workload) -> Option<WorkloadId> {
+        let (kind, namespace) = (&self.kinds.deployment, &workload.id.namespace);
+        let name = workload.template_of.clone()?;
+        Some(WorkloadId::new(kind.clone(), namespace.clone(), name))
+    }
+
     /// Whether its rollouts are our business. Those of any other must hold up nobody.
     pub fn follows(&self, state: &WorkloadState) -> bool {
         let workload = &state.workload;

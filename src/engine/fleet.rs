@@ -49,6 +49,7 @@ impl Fleet {
     pub fn post_canary_part(
         &mut self,
         state: &WorkloadState,
+        can_restart: bool,
         cluster: &Cluster,
         now: Timestamp,
     ) -> Vec<SourceId> {
@@ -61,7 +62,9 @@ impl Fleet {
         }
         let part = cluster.follows(state).then(|| CanaryPart {
             runs: state.canary_runs(),
-            offer: Applicant::new(state, cluster, self, now).canary_offer(),
+            offer: Applicant::new(state, cluster, self, now)
+                .canary_offer()
+                .filter(|_| can_restart),
         });
         self.canaries.set(id, part.unwrap_or_default())
     }

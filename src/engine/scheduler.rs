@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::queue::Priority;
 use super::reconcile::{Need, Occasion, reconcile};
-use super::state::{Attempt, BodyDigest, PodCheck, WorkloadState};
+use super::state::{Attempt, BodyDigest, Clearance, PodCheck, WorkloadState};
 use super::{Capacity, Effect, Engine, Eviction, Notice, Write};
 use crate::decide::record::Outcome;
 use crate::fingerprint::WorkloadId;
@@ -60,7 +60,7 @@ impl Engine {
                 None => self.withdraw(id),
             }
         }
-        // An offer to be the canary depends on whether the others' rollouts have failed.
+        // Round one posts the verdicts, and round two the offers that depend on them.
         let rounds = if self.cluster.settings.halt_on_failure {
             2
         } else {
@@ -257,7 +257,12 @@ impl Engine {
     }
 
     fn post_canary_part(&mut self, state: &WorkloadState, now: Timestamp) {
-        for source in self.fleet.post_canary_part(state, &self.cluster, now) {
+        // Nothing limits the wait for a workload that offers to be the canary.
+        let can_restart = self.cluster.may_decide(state) && state.clearance != Clearance::Expired;
+        for source in self
+            .fleet
+            .post_canary_part(state, can_restart, &self.cluster, now)
+        {
             self.queue.wake(&Until::Canary(source));
         }
     }

@@ -58,7 +58,7 @@ pub(crate) fn record_of(workload: &Workload) -> Option<Record> {
 }
 
 impl Snapshot {
-    /// Call [`Self::settle`] after the last supposition, and before the first question.
+    /// Call [`Self::publish_all`] after the last supposition, and before the first question.
     pub fn new<'a>(
         context: &Fingerprinter,
         workloads: impl IntoIterator<Item = &'a Workload>,
@@ -73,18 +73,27 @@ impl Snapshot {
             stamp,
             now,
         };
-        for workload in workloads {
+        let workloads: BTreeMap<&WorkloadId, &Workload> =
+            workloads.into_iter().map(|it| (&it.id, it)).collect();
+        for &workload in workloads.values() {
             let record = record_of(workload);
             if record.is_none() && !workload.is_opted_in() {
                 cluster.unmanaged.insert(workload, 0, false);
                 continue;
             }
-            let mut state = Box::new(WorkloadState::blank(workload.clone(), arrival));
+            let mut workload = workload.clone();
+            let lender = cluster
+                .lender(&workload)
+                .filter(|_| !workload.has_template());
+            if let Some(lender) = lender.and_then(|id| workloads.get(&id)) {
+                workload.template = lender.template.clone();
+            }
+            let mut state = Box::new(WorkloadState::blank(workload, arrival));
             if let Some(record) = record {
                 state.load(record, arrival);
                 state.staleness.changes = state.recorded_changes();
             }
-            fleet.workloads.insert(workload.id.clone(), state);
+            fleet.workloads.insert(state.workload.id.clone(), state);
         }
         // Only a controller that halts puts a workload behind a canary.
         let pending = fleet
@@ -184,9 +193,9 @@ impl Snapshot {
     }
 
     /// Tells the slots and the canaries how each workload stands.
-    pub fn settle(mut self) -> Self {
+    pub fn publish_all(mut self) -> Self {
         let ids: Vec<WorkloadId> = self.fleet.workloads.keys().cloned().collect();
-        // An offer to be the canary depends on whether the others' rollouts have failed.
+        // Round one posts the verdicts, and round two the offers that depend on them.
         ids.iter().chain(&ids).for_each(|id| self.publish(id));
         self
     }
@@ -198,7 +207,8 @@ impl Snapshot {
             self.fleet
                 .slots
                 .update(id, holds_slot, is_in_line.then_some(self.now));
-            self.fleet.post_canary_part(&state, &self.cluster, self.now);
+            self.fleet
+                .post_canary_part(&state, true, &self.cluster, self.now);
             self.fleet.workloads.insert(id.clone(), state);
         }
     }

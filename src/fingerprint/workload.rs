@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use super::metadata::Metadata;
 use super::policy::Problem;
 use super::{DecodeError, Fingerprinter, Name, Policy, Template, WorkloadId, policy};
-use crate::accessor::json::text;
+use crate::accessor::json::{items, text};
 use crate::accessor::{Kind, Origin, Restart, Status};
 use crate::text::{printable, truncate};
 
@@ -128,7 +128,9 @@ impl Fingerprinter {
             .filter(|owner| is_job && owner.kind == "CronJob");
 
         let mut status = kind.status(&rest);
-        status.orphans_pods = metadata.orphans_dependents();
+        status.orphans_pods = metadata.orphans_dependents() && kind.restart == Restart::Patch;
+        let count = |containers: &str| items(&template["spec"][containers]).len();
+        status.has_sole_container = count("containers") + count("initContainers") == 1;
 
         Ok(Workload {
             uid: (*metadata.uid).into(),

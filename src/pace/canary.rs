@@ -28,7 +28,8 @@ pub struct CanaryRun {
     pub verdict: Verdict,
     /// What the workload uses of the source has changed again since.
     pub superseded: bool,
-    /// It is about to restart for that newer content, and the others wait for it.
+    /// It is about to restart for that newer content, and the others wait for it. This is kept for
+    /// the released API; the engine makes an offer with a rank instead.
     pub goes_first: bool,
 }
 
@@ -81,7 +82,7 @@ struct SourceCanaries {
     /// How many have passed with each key of each content. No key stands for unknown keys.
     passes: BTreeMap<(Digest, Option<Name>), usize>,
     offers: BTreeSet<(Rank, WorkloadId)>,
-    deleted: Option<DeletedCanary>,
+    deleted: Vec<DeletedCanary>,
 }
 
 impl SourceCanaries {
@@ -108,9 +109,10 @@ impl SourceCanaries {
 
     /// Nobody can mend a deleted canary, so another workload's success lifts its halt too.
     fn deleted_failure(&self, change: &Change) -> Option<&WorkloadId> {
-        let deleted = self.deleted.as_ref()?;
-        let halts = deleted.change.content == change.content || deleted.change.overlaps(change);
-        (halts && !self.have_proven(change)).then_some(&deleted.id)
+        let halts =
+            |it: &&DeletedCanary| it.change.content == change.content || it.change.overlaps(change);
+        let deleted = self.deleted.iter().find(halts)?;
+        (!self.have_proven(change)).then_some(&deleted.id)
     }
 
     /// The workload that is trying the content, or that should try it before `id` does.
@@ -143,7 +145,7 @@ impl SourceCanaries {
             && self.failed.is_empty()
             && self.passes.is_empty()
             && self.offers.is_empty()
-            && self.deleted.is_none()
+            && self.deleted.is_empty()
     }
 }
 
@@ -244,15 +246,19 @@ impl Canaries {
 
     pub(crate) fn note_deleted(&mut self, id: WorkloadId, change: Change) {
         let of_source = self.by_source.entry(change.source.clone()).or_default();
-        of_source
+        if of_source
             .deleted
-            .get_or_insert(DeletedCanary { id, change });
+            .iter()
+            .all(|it| it.change.keys != change.keys)
+        {
+            of_source.deleted.push(DeletedCanary { id, change });
+        }
     }
 
     /// Lifts a deleted canary's halt if `edit` concerns the keys that it failed on.
     pub(crate) fn note_edit(&mut self, edit: &Change) {
         if let Some(of_source) = self.by_source.get_mut(&edit.source) {
-            of_source.deleted.take_if(|it| it.change.overlaps(edit));
+            of_source.deleted.retain(|it| !it.change.overlaps(edit));
             self.drop_if_empty(&edit.source);
         }
     }
@@ -268,17 +274,20 @@ impl Canaries {
 
     /// Blocks `id` while another workload's rollout of any of this content has failed.
     pub fn check_halt(&self, id: &WorkloadId, changes: &[Change]) -> Result<(), Blocked> {
-        let failure = self.find(changes, |of_source, change| {
-            let failure = of_source.failure(id, change);
-            failure.or_else(|| of_source.deleted_failure(change))
-        });
-        failure.map_or(Ok(()), |(Change { source, .. }, other)| {
-            let detail = format!(
-                "the rollout of {source} failed in {}; correct the source, or run `reroll release {id}`",
-                name_for(id, other)
-            );
-            Err(Blocked::new(Reason::Halted, detail).until(Until::Canary(source.clone())))
-        })
+        let failed = self.find(changes, |of_source, change| of_source.failure(id, change));
+        let deleted = || self.find(changes, SourceCanaries::deleted_failure);
+        let Some((Change { source, .. }, other)) = failed.or_else(deleted) else {
+            return Ok(());
+        };
+        let other = name_for(id, other);
+        let cause = match failed {
+            Some(_) => format!("the rollout of {source} failed in {other}"),
+            None => {
+                format!("{other} was deleted, and its rollout of {source} was not seen to succeed")
+            }
+        };
+        let detail = format!("{cause}; correct the source, or run `reroll release {id}`");
+        Err(Blocked::new(Reason::Halted, detail).until(Until::Canary(source.clone())))
     }
 
     /// Blocks `id` while content that nobody has passed with is being tried by another workload, or

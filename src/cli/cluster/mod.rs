@@ -102,7 +102,7 @@ impl Session {
         &self.installation.settings
     }
 
-    /// The engine's view of `workloads`, yet to be settled.
+    /// The engine's view of `workloads`, yet to be published.
     pub fn snapshot<'a>(
         &self,
         workloads: impl IntoIterator<Item = &'a Workload>,

@@ -66,7 +66,7 @@ impl<'a> Neighbours<'a> {
         }
         self.session
             .snapshot(all.into_values(), Timestamp::now())
-            .settle()
+            .publish_all()
     }
 
     /// Waits until a neighbour changes. Cancelling it loses nothing.

@@ -180,7 +180,7 @@ async fn of_source(session: &Session, id: &SourceId) -> anyhow::Result<OfSource>
     let facts = inventory.facts(id);
     let snapshot = session
         .snapshot(&workloads, jiff::Timestamp::now())
-        .settle();
+        .publish_all();
     workloads.retain(|workload| {
         let verdict = usage(workload, id, inventory.sources.lookup(id));
         let is_named = workload

@@ -45,7 +45,7 @@ pub(super) fn predict(session: &Session, mut scene: Scene, now: Timestamp) -> Pl
         }
     }
     snapshot.suppose_sources(std::mem::take(&mut scene.after.sources));
-    let mut snapshot = snapshot.settle();
+    let mut snapshot = snapshot.publish_all();
     let ids: Vec<_> = restarting
         .iter()
         .map(|(_, workload)| &workload.id)
@@ -124,7 +124,8 @@ fn judge(
             .push(Finding::new("order", message).fixed_by(format!("put {source} first")));
     }
     if is_new {
-        return untouched("the apply creates it".into());
+        untouched("the apply creates it".into());
+        return Vec::new();
     }
     if subject.changes_template() && restart == Restart::Recreate {
         let message = format!(

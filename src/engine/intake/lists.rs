@@ -9,13 +9,13 @@ use crate::accessor::Kind;
 use crate::index::{Resource, Watch};
 use crate::pace::later;
 
-/// How long a list may go without getting further than it has got before.
+/// How long a list may take to bring more objects than any earlier try did.
 const PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 struct ListProgress {
-    /// When it last got further; `None` until its request begins.
-    advanced: Option<Timestamp>,
+    /// When it began, or last got further.
+    advanced: Timestamp,
     objects: usize,
     most_objects: usize,
 }
@@ -30,9 +30,11 @@ pub struct WorkloadLists {
 impl WorkloadLists {
     pub fn began(&mut self, watch: &Watch, now: Timestamp) {
         if matches!(watch.resource, Resource::Workload(_)) && !self.failed.contains_key(watch) {
-            let list = self.under_way.entry(watch.clone()).or_default();
-            list.objects = 0;
-            list.advanced.get_or_insert(now);
+            let first = ListProgress {
+                advanced: now,
+                ..ListProgress::default()
+            };
+            self.under_way.entry(watch.clone()).or_insert(first).objects = 0;
         }
     }
 
@@ -40,7 +42,7 @@ impl WorkloadLists {
         if let Some(list) = self.under_way.get_mut(watch) {
             list.objects += 1;
             if list.objects > list.most_objects {
-                (list.most_objects, list.advanced) = (list.objects, Some(now));
+                (list.most_objects, list.advanced) = (list.objects, now);
             }
         }
     }
@@ -57,7 +59,7 @@ impl WorkloadLists {
 
     pub fn deadlines(&self) -> impl Iterator<Item = (&Watch, Timestamp)> {
         let lists = self.under_way.iter();
-        lists.filter_map(|(watch, list)| Some((watch, later(list.advanced?, PATIENCE))))
+        lists.map(|(watch, list)| (watch, later(list.advanced, PATIENCE)))
     }
 
     pub fn unlisted_kinds(&self) -> BTreeSet<Kind> {

@@ -104,7 +104,7 @@ impl Engine {
         }
     }
 
-    /// `asked` is when the list or read that brought `event` began; a watch event has none.
+    /// `asked` is when the list or read that brought `event` began; `None` if a watch brought it.
     pub(in crate::engine) fn on_source(
         &mut self,
         id: &SourceId,
@@ -112,7 +112,7 @@ impl Engine {
         asked: Option<u64>,
         now: Timestamp,
     ) {
-        // When something went in a gap is not known, so no deploy can be shown to be later.
+        // A deletion that a list reveals has no date, so no deploy counts as later.
         let is_undated = asked.is_some() && !matches!(event, WatchEvent::Present(_));
         let stamp = Stamp {
             arrival: self.cluster.arrival,

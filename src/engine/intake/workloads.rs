@@ -33,6 +33,7 @@ impl Engine {
             workload.record = None;
         }
         if let Some(template) = self
+            .cluster
             .lender(&workload)
             .and_then(|lender| self.template_of(&lender))
         {
@@ -97,7 +98,7 @@ impl Engine {
             // It has just been created, if a watch event brought it.
             state.templates.replaced = arrival.event();
         }
-        self.settle(state, true, arrival);
+        self.store(state, true, arrival);
     }
 
     fn observe(&mut self, mut state: Box<WorkloadState>, workload: Workload, arrival: Arrival) {
@@ -118,11 +119,11 @@ impl Engine {
             self.unindex(old);
             self.index(new);
         }
-        self.settle(state, !is_same, arrival);
+        self.store(state, !is_same, arrival);
     }
 
     /// Fixes the baseline of whatever has begun to count before any other input can move it.
-    fn settle(&mut self, mut state: Box<WorkloadState>, has_new_uses: bool, arrival: Arrival) {
+    fn store(&mut self, mut state: Box<WorkloadState>, has_new_uses: bool, arrival: Arrival) {
         if has_new_uses {
             state.note_new_uses(&self.cluster, arrival);
         }
@@ -199,7 +200,7 @@ impl Engine {
 
     fn index(&mut self, workload: &Workload) {
         self.users.insert(workload);
-        if let Some(lender) = self.lender(workload) {
+        if let Some(lender) = self.cluster.lender(workload) {
             self.borrowers
                 .entry(lender)
                 .or_default()
@@ -209,7 +210,7 @@ impl Engine {
 
     fn unindex(&mut self, workload: &Workload) {
         self.users.remove(workload);
-        if let Some(lender) = self.lender(workload)
+        if let Some(lender) = self.cluster.lender(workload)
             && let Some(borrowers) = self.borrowers.get_mut(&lender)
         {
             borrowers.remove(&workload.id);
@@ -217,15 +218,6 @@ impl Engine {
                 self.borrowers.remove(&lender);
             }
         }
-    }
-
-    fn lender(&self, workload: &Workload) -> Option<WorkloadId> {
-        let name = workload.template_of.clone()?;
-        Some(WorkloadId::new(
-            self.cluster.kinds.deployment.clone(),
-            workload.id.namespace.clone(),
-            name,
-        ))
     }
 
     fn template_of(&self, id: &WorkloadId) -> Option<Arc<Template>> {
@@ -238,6 +230,9 @@ impl Engine {
     fn lend_template(&mut self, lender: &Workload, arrival: Arrival) {
         for id in self.borrowers.get(&lender.id).cloned().unwrap_or_default() {
             if let Some(mut state) = self.fleet.workloads.remove(&id) {
+                if lender.template.digest != state.workload.template.digest {
+                    state.templates.lender_generation = lender.generation;
+                }
                 let view = Workload::clone(&state.workload).with_template(lender.template.clone());
                 let old = state.replace_view(view, arrival);
                 self.reindex(state, &old, arrival);

@@ -37,12 +37,24 @@ impl Pass<'_> {
         // the others are held either way.
         let has_failed = |last: &LastRestart| last.outcome == Outcome::Failed;
         let is_fix = deploy.telling && self.state.notes.last.as_deref().is_some_and(has_failed);
+        let is_blocked = workload.status.is_untried && self.state.templates.is_reported(&workload);
+        if is_fix && is_blocked && deploy.outcome == Outcome::Rolling {
+            // The broken pod keeps the fix from every pod, so another workload must try it.
+            deploy.telling = false;
+            let pod = self.state.awaited_pod();
+            self.state.told.notices.extend(pod.map(Notice::PodBlocks));
+            self.conclude(
+                deploy,
+                Outcome::Owner,
+                "a pod is not ready, and must be deleted",
+            );
+        }
         let began = Some(deploy.at).filter(|_| !is_fix);
         if !deploy.is_open() || !self.advance(deploy, progress, began) {
             return;
         }
         let last = self.state.notes.last.as_deref_mut();
-        let speaks_for_it = last.as_ref().is_some_and(|last| last.is_open());
+        let restart_reports_it = last.as_ref().is_some_and(|last| last.is_open());
         if let Some(last) = last.filter(|last| last.outcome == Outcome::Reverted)
             && deploy.outcome == Outcome::Succeeded
         {
@@ -50,7 +62,7 @@ impl Pass<'_> {
             last.telling &= workload.status.replicas != Some(0);
         }
         // A deploy that goes well is its owner's news, not ours.
-        if !speaks_for_it && [before, deploy.outcome].contains(&Outcome::Failed) {
+        if !restart_reports_it && [before, deploy.outcome].contains(&Outcome::Failed) {
             self.report(deploy);
         }
     }
@@ -72,7 +84,11 @@ impl Pass<'_> {
                 let why = "its marker was removed before the rollout had finished";
                 return self.conclude(last, Outcome::Reverted, why);
             }
-            Delivery::Template(_) if self.state.is_in_pause_period() => return false,
+            Delivery::Template(_) if self.state.is_in_pause_period() => match last.resumed {
+                None => return false,
+                // The write that ends the pause has yet to land, and the timeout runs.
+                Some(_) => Progress::Rolling,
+            },
             // An aborted Rollout stays `Degraded`, however well its stable pods restart.
             Delivery::Field(_) if !last.telling => match workload.status.abort {
                 Some(abort) if abort.is_restarted => Progress::Complete,

@@ -85,6 +85,8 @@ pub struct Applicant<'a> {
     pub is_released: bool,
     /// It has just been handed a free slot.
     pub has_slot: bool,
+    /// The slots still count it as a holder, though its rollout has just ended.
+    pub has_lost_slot: bool,
 }
 
 impl<'a> Applicant<'a> {
@@ -101,6 +103,7 @@ impl<'a> Applicant<'a> {
             now,
             is_released: state.is_released(),
             has_slot: false,
+            has_lost_slot: false,
         }
     }
 
@@ -127,7 +130,7 @@ impl<'a> Applicant<'a> {
         }
         let is_own = |gate: &&Gate| matches!(gate.basis, Basis::Workloads | Basis::Controller);
         let held_by = GATES.iter().filter(is_own).find_map(|gate| self.at(gate));
-        // Whoever waited for it might be the very workload that it comes after.
+        // A held workload with `after` makes no offer, since its target might wait for it in turn.
         let is_ordered = !self.state.workload.policy.pacing.after.is_empty();
         let sources = self.changes().iter().map(|change| change.source.clone());
         (held_by.is_none() || !is_ordered)
@@ -140,9 +143,17 @@ impl<'a> Applicant<'a> {
         let (id, slots) = (&self.state.workload.id, &self.fleet.slots);
         let timeout = self.cluster.settings.rollout_timeout;
         let is_used_up = |since| later(since, timeout) <= self.now;
-        let must_make_way =
-            self.state.slot_since().is_some_and(is_used_up) && slots.has_waiter_besides(id);
-        !self.has_slot && (slots.must_wait(id) || must_make_way)
+        // It stays in the line once it has joined: the others leave that for a moment at each read.
+        let is_in_line = self
+            .state
+            .notes
+            .wait
+            .iter()
+            .any(|it| it.reason == Reason::Concurrency);
+        let must_make_way = self.state.slot_since().is_some_and(is_used_up)
+            && (is_in_line || slots.has_waiter_besides(id));
+        let must_queue_again = self.has_lost_slot && slots.has_waiter_besides(id);
+        !self.has_slot && (slots.must_wait(id) || must_make_way || must_queue_again)
     }
 
     fn changes(&self) -> &'a [Change] {
@@ -195,7 +206,7 @@ fn after(it: &Applicant) -> Result<(), Blocked> {
     })
 }
 
-/// A release ends one delay of the backoff when it arrives, and no more than that one.
+/// A release does not pass this gate. It only cuts the present delay short, in `retry_restart_now`.
 fn refused(it: &Applicant) -> Result<(), Blocked> {
     match it.state.writes.restart_refusal() {
         Some(refusal) if refusal.retry_at > it.now => {

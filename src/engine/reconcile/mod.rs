@@ -78,6 +78,8 @@ struct Pass<'a> {
     fleet: &'a Fleet,
     occasion: Occasion,
     now: Timestamp,
+    /// Its rollout has ended in this pass, which the slots have yet to be told.
+    has_lost_slot: bool,
     decision: Decision,
 }
 
@@ -94,6 +96,7 @@ pub fn reconcile(
         fleet,
         occasion,
         now,
+        has_lost_slot: false,
         decision: Decision::default(),
     };
     if let Some((step, priority)) = pass.next_write() {
@@ -126,9 +129,11 @@ impl Pass<'_> {
         }
 
         let restarts = self.state.workload.is_opted_in() && {
-            let finding = self.observe();
+            let freshness = self.observe();
+            let had_slot = self.state.slot_since().is_some();
             self.follow();
-            self.gate(finding)
+            self.has_lost_slot = had_slot && self.state.slot_since().is_none();
+            self.gate(freshness)
         };
         let write = if restarts {
             Some((Step::Restart, Priority::Restart))
@@ -145,8 +150,8 @@ impl Pass<'_> {
     }
 
     /// Returns whether the restart is to be written.
-    fn gate(&mut self, finding: Freshness) -> bool {
-        match finding {
+    fn gate(&mut self, freshness: Freshness) -> bool {
+        match freshness {
             Freshness::Undecided => return false,
             Freshness::Current => {
                 self.note_current();
@@ -174,6 +179,7 @@ impl Pass<'_> {
     fn applicant(&self) -> Applicant<'_> {
         Applicant {
             has_slot: self.occasion == Occasion::SlotGranted,
+            has_lost_slot: self.has_lost_slot,
             ..Applicant::new(self.state, self.cluster, self.fleet, self.now)
         }
     }

@@ -78,8 +78,16 @@ impl Pass<'_> {
                 .is_some_and(|it| templates.is_back_at(it, workload));
             deploy.is_open() && (is_aborted || is_back)
         });
-        let changes = undone.map(|deploy| deploy.causes.known(&workload.id.namespace));
-        if let Some(changes) = changes.filter(|changes| !changes.is_empty()) {
+        let Some(mut undone) = undone else {
+            return;
+        };
+        let changes = undone.causes.known(&workload.id.namespace);
+        if undone.outcome == Outcome::Failed && !is_aborted {
+            // Its failure goes on halting the others.
+            undone.outcome = Outcome::Reverted;
+            state.annex.deploy = Some(undone);
+        }
+        if !changes.is_empty() {
             changes.iter().for_each(|it| state.baseline.take_back(it));
             state.assess(self.cluster, self.now);
             state.notify(Notice::Undone(changes));

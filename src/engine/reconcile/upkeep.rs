@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::gates::Basis;
 use super::{Pass, Step};
-use crate::decide::record::{Causes, Pending, Wait};
+use crate::decide::record::{Causes, Outcome, Pending, Wait};
 use crate::engine::Notice;
 use crate::engine::queue::Priority;
 use crate::engine::state::{BodyDigest, Clearance};
@@ -95,22 +95,25 @@ impl Pass<'_> {
         let is_ours = workload.is_opted_in() && workload.status.paused;
         let period = workload.policy.pacing.pause_period.filter(|_| is_ours);
         let ends = later(paused_at, period.unwrap_or_default());
-        if !self.is_due(ends) {
+        // Between the tries of a refused write, it holds no slot.
+        let retry_at = self.state.writes.record_refusal().map(|it| it.retry_at);
+        if !self.is_due(ends.max(retry_at.unwrap_or(ends))) {
             return false;
         }
-        let begins_rollout = is_ours && self.state.notes.last.iter().any(|last| last.is_open());
+        let outcome = self.state.notes.last.as_ref().map(|last| last.outcome);
+        let begins_rollout = is_ours && outcome == Some(Outcome::Rolling);
         if begins_rollout && self.applicant().lacks_slot() {
             self.decision.wants_slot = Some(ends);
             return false;
         }
         if let Some(last) = self.state.notes.last.as_mut().filter(|_| begins_rollout) {
-            last.resumed = Some(self.now);
+            last.resumed.get_or_insert(self.now);
             self.state.clearance = Clearance::Resume;
         }
         true
     }
 
-    /// One in the future is from a wrong clock, and counts from when we learnt of the pause.
+    /// When the pause began. A future time is from a wrong clock, and counts from when we learnt of it.
     fn paused_at(&self) -> Option<Timestamp> {
         let paused_at = self.state.workload.paused_at?;
         let last = self.state.notes.last.as_ref();
@@ -129,7 +132,7 @@ impl Pass<'_> {
         }
         let can_wait = match stored {
             Some(stored) => stored.facts == wanted.facts && !state.writes.has_unanswered(),
-            // Until an adoption is written, a crash would lose a change. None has come yet.
+            // An adoption may yield while no change or request is pending that a crash would lose.
             None => {
                 state.record.is_blank() && !state.staleness.is_stale() && state.notes.ack.is_none()
             }

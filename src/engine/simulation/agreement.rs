@@ -128,7 +128,7 @@ impl World {
             snapshot.suppose(&user.id, std::slice::from_ref(&change), false);
         }
         let ids: Vec<&WorkloadId> = users.iter().map(|it| &it.id).collect();
-        let waits = snapshot.settle().admit(&ids);
+        let waits = snapshot.publish_all().admit(&ids);
         let planned = ids.iter().map(|id| Some(waits.get(id)?.first()?.reason));
 
         self.driver.log(format!("set {source} to {value}"));
@@ -224,7 +224,7 @@ impl World {
 
     fn check_agreement(&mut self) -> Result<(), String> {
         self.look_again()?;
-        let snapshot = self.driver.snapshot().settle();
+        let snapshot = self.driver.snapshot().publish_all();
         for (id, state) in &self.driver.engine.fleet.workloads {
             let controller = match &state.notes.wait {
                 Some(wait) => (State::Waiting, wait.reason.as_str()),

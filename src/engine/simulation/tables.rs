@@ -84,7 +84,7 @@ fn wait_of(driver: &Driver, name: &str) -> Option<Reason> {
     let (id, state) = states.find(|(id, _)| name.ends_with(&format!("/{}", id.name)))?;
     let reason = state.notes.wait.as_ref()?.reason;
     assert_eq!(
-        driver.snapshot().settle().report(id)?.reason,
+        driver.snapshot().publish_all().report(id)?.reason,
         reason.as_str()
     );
     Some(reason)

@@ -35,7 +35,7 @@ impl WorkloadState {
             .renewed(&self.uses(&cluster.sources), cluster.triggers)
     }
 
-    /// Whether a source is away on whose return it depends what new pods are owed.
+    /// Whether a source is missing that new pods would need, or that a pending change concerns.
     pub fn awaits_source(&self, cluster: &Cluster) -> bool {
         let is_stale = self.staleness.is_stale();
         let uses = self.uses(&cluster.sources);
@@ -138,8 +138,10 @@ impl WorkloadState {
                     .source()
                     .is_some_and(|it| it.content.get(key).is_none())
         };
-        let has_none_started = self.templates.awaits_key
-            && (template.containers.len() == 1 || change.keys.iter().all(was_missing));
+        let were_waiting = self.templates.awaits_key
+            && (self.lacks_key(sources) || change.keys.iter().any(was_missing));
+        let has_none_started = were_waiting
+            && (self.workload.status.has_sole_container || change.keys.iter().all(was_missing));
         if has_none_started {
             self.templates.replaced = Some(Stamp {
                 arrival: stamp.arrival.saturating_add(1),
@@ -241,6 +243,8 @@ impl WorkloadState {
         }
         let (sources, sees_everything) =
             (&cluster.sources, cluster.sees_all_sources(&self.workload));
+        // The key may have come with a change that does not count.
+        self.templates.awaits_key = self.templates.awaits_key && self.lacks_key(sources);
         let uses = self.uses(sources);
         if let Some(version) = self.seen.unrecorded_deploy {
             self.note_changes_after_unrecorded_deploy(&uses, version);

@@ -82,9 +82,11 @@ pub struct WorkloadState {
     /// What its pods have seen of the sources, and what has happened to those since.
     pub baseline: Baseline,
     pub staleness: Staleness,
-    /// What its record should say besides the baseline, and what the record does say.
+    /// What its record should say besides the baseline.
     pub notes: Notes,
+    /// More of the same, in fields that the first release did not have.
     pub annex: Annex,
+    /// What its record does say.
     pub record: StoredRecord,
     pub clearance: Clearance,
     pub writes: Writes,
@@ -100,7 +102,8 @@ pub struct Observed {
     /// The arrival of the latest view, and that of the present `reroll/request`.
     pub view: u64,
     pub request: u64,
-    /// Set once it is deleted. It is then kept only for a reply, or for the heir of its pods.
+    /// Set once it is deleted. It is then kept only for a reply, or for a new workload of its
+    /// name that adopts its pods.
     pub deletion: Option<Timestamp>,
     /// The existing sources that its patterns match, so that only a new name has to be tried.
     pub matches: Vec<SourceId>,
@@ -210,7 +213,7 @@ impl WorkloadState {
     }
 }
 
-/// What makes a wait news. Whose turn it is changes too often to be.
+/// Identifies a wait for its Event. The detail of a canary or a slot changes too often to count.
 fn announcement(wait: &Wait) -> (Reason, Digest) {
     let detail = (Basis::of(wait.reason) != Basis::Turn).then_some(wait.detail.as_bytes());
     let content = wait.content.as_ref().map(Digest::as_ref);

@@ -23,8 +23,8 @@ pub struct RecordVersion {
     pub body: BodyDigest,
 }
 
-/// The parts of a record that are worth a write. The reason for a wait and the content that waits
-/// are not among them, since the command line can work those out.
+/// The parts of a record that are worth a write. A wait's content is left out, and so is any
+/// reason that the command line can work out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BodyDigest {
     /// What a crash must not lose.
@@ -58,7 +58,7 @@ pub struct StoredRecord {
     shown: Option<Digest>,
     /// The text now on the workload was made with our key.
     pub is_ours: bool,
-    /// It is of a newer format, so the workload is not ours to track.
+    /// It is of a newer format, so we leave the workload alone.
     pub is_foreign_format: bool,
     has_other_key: bool,
     restorations: Backoff,

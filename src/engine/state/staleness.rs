@@ -86,7 +86,8 @@ impl Staleness {
         self.pending.insert(source.clone(), pending);
     }
 
-    /// Settles the pending changes against the `differences` that there are now, each of which has one.
+    /// Drops or reclassifies the pending changes that are not among the `differences`. Each
+    /// difference must be pending already.
     pub fn reconcile(&mut self, mut differences: Vec<Change>, uses: &[Use], baseline: &Baseline) {
         differences.sort_by(|a, b| a.source.cmp(&b.source));
         let mut vanished = Vec::new();

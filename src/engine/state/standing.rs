@@ -43,7 +43,7 @@ impl WorkloadState {
         Some((rollout, deploy))
     }
 
-    /// The rollout on which it depends what the pods have, and what the record says of it.
+    /// The rollout that decides what the pods have, and its detail.
     pub fn latest_rollout(&self) -> (Rollout, &str) {
         match (self.deploy(), &self.notes.last) {
             (Some((rollout, deploy)), _) if deploy.is_open() => (rollout, &deploy.detail),

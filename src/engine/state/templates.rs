@@ -30,6 +30,8 @@ pub struct TemplateHistory {
     /// Deployment's generation too, and starts no rollout.
     spec_generation: i64,
     spec_changed: Timestamp,
+    /// For a borrowed template: the generation of its Deployment at which it last changed.
+    pub lender_generation: i64,
     /// The date of a failure that the status still shows from an earlier template.
     old_failure: Option<Timestamp>,
     /// The watch event after which every pod is new.
@@ -45,6 +47,7 @@ impl TemplateHistory {
             previous: None,
             spec_generation: workload.generation,
             spec_changed: now,
+            lender_generation: 0,
             old_failure: None,
             replaced: None,
             awaits_key: false,
@@ -97,7 +100,11 @@ impl TemplateHistory {
 
     /// Whether the status describes the present spec.
     pub fn is_reported(&self, workload: &Workload) -> bool {
-        workload.status.covers(self.spec_generation)
+        let status = &workload.status;
+        status.covers(self.spec_generation)
+            && status
+                .lender_generation
+                .is_none_or(|seen| seen >= self.lender_generation)
     }
 
     /// When the spec changed, if a controller that has reported before has yet to report on that.
@@ -129,6 +136,9 @@ impl TemplateHistory {
                     .old_failure
                     .is_some_and(|it| Some(it) == status.failed_at) =>
             {
+                Progress::Rolling
+            }
+            Progress::Complete | Progress::Failed(_) if !self.is_reported(workload) => {
                 Progress::Rolling
             }
             progress => progress,

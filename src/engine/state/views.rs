@@ -128,7 +128,7 @@ impl WorkloadState {
         if let Some(last) = last.as_mut().filter(|last| last.is_open()) {
             let has_lost_marker = last.mixed && last.marker.is_none() && last.evict_until.is_none();
             if change == TemplateChange::Return && has_lost_marker {
-                // With the marker gone, we cannot tell that these pods are not the old ones.
+                // Our marker is gone. One that no template has makes this return read as an undo.
                 last.marker = Some(Digest::default().to_string().into());
             }
             last.mixed |= change != TemplateChange::None;

@@ -114,3 +114,56 @@ fn a_key_that_arrives_after_the_deploy_that_requires_it_causes_no_second_rollout
     config.set("colour", "blue");
     web.assert_restarts(1);
 }
+
+#[test]
+fn a_late_key_of_a_source_that_does_not_count_hides_no_later_change() {
+    let ns = Namespace::new();
+    let config = ns.create(config_map("app").data("mode", "a"));
+    let token = ns.create(secret("token"));
+    let web = deployment("web").annotate("configmap.reloader.stakater.com/reload", "app");
+    let web = ns.create(web.env_from(&config));
+    web.roll_out_long_ago();
+    let _reroll = ns.reroll().adopting([&web]);
+    web.edit(|web| web.env_key(&token, "token"));
+    web.settle();
+    token.set("token", "a");
+    web.roll_out();
+    web.assert_restarts(0);
+
+    config.set("mode", "b");
+
+    web.assert_restarts(1);
+}
+
+#[test]
+fn an_init_container_may_have_read_what_changes_with_a_late_key() {
+    let ns = Namespace::new();
+    let config = ns.create(config_map("app").data("mode", "a"));
+    let reads_all = json!([{"configMapRef": {"name": "app"}}]);
+    let init =
+        json!({"initContainers": [{"name": "init", "image": "init:1", "envFrom": reads_all}]});
+    let web = ns.create(deployment("web").auto().pod(init));
+    web.roll_out_long_ago();
+    let _reroll = ns.reroll().adopting([&web]);
+    web.edit(|web| web.env_key(&config, "colour"));
+    web.settle();
+
+    config.patch(json!({"data": {"mode": "b", "colour": "red"}}));
+
+    web.assert_restarts(1);
+}
+
+#[test]
+fn undoing_a_failed_deploy_keeps_the_others_halted() {
+    let (deployed, other, _reroll) = deployed_and_other();
+    deployed.annotate(HOLD, "true");
+    deployed.miss_deadline();
+    deployed.await_status("failed", "rollout-failed");
+    other.annotate(HOLD, None);
+
+    undo(&deployed);
+
+    deployed.await_status("waiting", "hold");
+    other.assert_restarts(0);
+    other.await_status("waiting", "halted");
+}

@@ -54,3 +54,20 @@ fn plan_predicts_no_new_pods_in_webhook_only_mode() {
     receiver.await_post(1, "");
     assert_eq!(web.restarts(), 0);
 }
+
+#[test]
+fn plan_makes_nobody_wait_for_a_workload_that_the_apply_creates() {
+    let ns = Namespace::new();
+    let (config, web) = running_app(&ns, deployment("web"));
+    let reroll = ns.reroll().arg(HALT).adopting([&web]);
+    let settings = reroll.home().object(CONFIG_MAP, "reroll-settings");
+    settings.await_that("its publication", |_| true);
+    let new = deployment("new").auto().annotate("reroll/canary", "first");
+    let edit = config_map(&config.name).data("mode", "b");
+    let input = format!("{}\n---\n{}", edit.json, new.env_from(&config).json);
+
+    let plan = ns.ask(&["plan", "-f", "-", "-o", "json"], &input).json();
+
+    let item = &plan["items"][0];
+    assert_eq!((&item["name"], &item["holds"]), (&json!("web"), &json!([])));
+}

@@ -1,12 +1,14 @@
 //! Only a rollout in progress holds a slot, and not for ever.
 
 use super::*;
+use crate::proxy::Fault;
+use crate::refused_writes::patches_of;
 
 #[test]
 fn a_workload_in_its_pause_period_holds_no_slot() {
     let ns = Namespace::new();
-    let period = "deployment.reloader.stakater.com/pause-period";
-    let (paused_config, paused) = running_app(&ns, deployment("paused").annotate(period, "24h"));
+    let (paused_config, paused) =
+        running_app(&ns, deployment("paused").annotate(PAUSE_PERIOD, "24h"));
     let (config, users) = ns.shared_config(2);
     let launch = ns.reroll().arg(ONE_SLOT);
     let _reroll = launch.adopting(users.iter().chain([&paused]));
@@ -38,6 +40,68 @@ fn a_stuck_workload_that_is_edited_again_and_again_loses_its_slot_at_the_timeout
         stuck.settle();
     }
 
-    other.settle();
-    assert_eq!(other.restarts(), 1);
+    other.await_restarts(1);
+    stuck.await_restarts(4);
+    let versions_with_new_marker = |workload: &Object| {
+        let mut versions = workload.versions();
+        versions.dedup_by_key(|it| it["spec"]["template"].clone());
+        let version = |it: &Value| {
+            it["metadata"]["resourceVersion"]
+                .as_str()?
+                .parse::<u64>()
+                .ok()
+        };
+        versions
+            .iter()
+            .skip(1)
+            .filter_map(version)
+            .collect::<Vec<_>>()
+    };
+    assert!(versions_with_new_marker(&other)[0] < versions_with_new_marker(&stuck)[3]);
+}
+
+const PAUSE_PERIOD: &str = "deployment.reloader.stakater.com/pause-period";
+
+#[test]
+fn a_pause_that_cannot_be_ended_holds_no_slot_and_fails_at_the_timeout() {
+    let ns = Namespace::new();
+    let (paused_config, paused) =
+        running_app(&ns, deployment("paused").annotate(PAUSE_PERIOD, "5s"));
+    let (config, db) = running_app(&ns, stateful_set("db"));
+    let flags = [ONE_SLOT, "--rollout-timeout=3s"];
+    let reroll = ns.reroll().args(&flags).proxied().adopting([&paused, &db]);
+    paused_config.set("mode", "b");
+    paused.await_restarts(1);
+    let refusal = reroll
+        .proxy()
+        .inject(patches_of(&paused), Fault::Refuse(403));
+    paused.await_event("ReloadFail");
+
+    config.set("mode", "b");
+
+    db.assert_restarts(1);
+    paused.await_event("RolloutFailed");
+    drop(refusal);
+    paused.await_event("Resumed");
+}
+
+#[test]
+fn a_pause_over_a_failed_rollout_ends_like_any_other() {
+    let ns = Namespace::new();
+    let (config, web) = running_app(&ns, deployment("web"));
+    let _reroll = ns.reroll().arg(ONE_SLOT).adopting([&web]);
+    config.set("mode", "bad");
+    web.await_restarts(1);
+    web.miss_deadline();
+    web.await_outcome("failed");
+
+    let paused_at = "deployment.reloader.stakater.com/paused-at";
+    web.edit(|it| {
+        let it = it
+            .annotate(PAUSE_PERIOD, "1s")
+            .spec(json!({"paused": true}));
+        it.annotate(paused_at, "2020-01-01T00:00:00Z")
+    });
+
+    web.await_event("Resumed");
 }

@@ -76,3 +76,40 @@ fn a_stateful_set_that_is_created_again_replaces_the_pods_that_it_adopts_only_if
     unedited.assert_restarts(0);
     assert_eq!(pod_uids(&unedited), old_pods[1]);
 }
+
+#[test]
+fn a_deploy_of_the_fix_that_a_broken_pod_blocks_lets_another_workload_try_it() {
+    let ns = Namespace::new();
+    let (config, db) = running_app(&ns, stateful_set("db").annotate("reroll/canary", "first"));
+    let web = ns.create(deployment("web").auto().env_from(&config));
+    let flags = [HALT, "--rollout-timeout=3s"];
+    let _reroll = ns.reroll().args(&flags).adopting([&db, &web]);
+    config.set("mode", "bad");
+    db.await_outcome("failed");
+    for workload in [&db, &web] {
+        workload.annotate(HOLD, "true");
+        workload.settle();
+    }
+
+    config.set("mode", "fixed");
+    db.await_waiting("hold");
+    db.edit(|it| it.annotate_template("checksum/config", "fixed"));
+
+    db.await_event_saying("PodBlocksRollout", "db-0");
+    web.annotate(HOLD, None);
+    web.assert_restarts(1);
+}
+
+#[test]
+fn a_job_that_is_created_again_after_an_orphaning_deletion_owes_nothing() {
+    let ns = Namespace::new();
+    let (config, old) = ns.app(job("seed").annotate(HOLD, "true"));
+    let _reroll = ns.reroll().adopting([&old]);
+    config.set("mode", "b");
+    old.await_waiting("hold");
+
+    ns.kubectl(&["delete", "job", "seed", "--cascade=orphan"]);
+    let new = ns.create(job("seed").auto().annotate(HOLD, "true").env_from(&config));
+
+    assert_eq!(new.settle()["wait"], Value::Null);
+}

@@ -55,3 +55,23 @@ fn a_kind_whose_list_is_always_throttled_is_reported_and_the_canary_goes_without
     let kind = Kind::new("throttled-list.example.com/v1", "Widget", "widgets");
     the_others_go_on(kind, Fault::Refuse(429), HALT, "canary");
 }
+
+#[test]
+fn a_workload_whose_kind_can_no_longer_be_listed_is_not_waited_for_as_the_canary() {
+    let ns = Namespace::new();
+    let (config, web) = running_app(&ns, deployment("web"));
+    let db = stateful_set("db").auto().annotate("reroll/canary", "first");
+    let db = ns.create(db.env_from(&config));
+    let proxy = Proxy::before(ns.cluster());
+    let launch = ns.reroll().through(proxy.connection()).arg(HALT);
+    let reroll = launch.adopting([&web, &db]);
+    let reads = Match::verbs(&[Verb::List, Verb::Watch]).on("statefulsets");
+    let _outage = proxy.inject(reads, Fault::Refuse(403));
+    proxy.cut();
+    reroll.await_metric("reroll_unlisted_kinds", &["StatefulSet"], 1.0);
+
+    config.set("mode", "b");
+
+    web.await_event("KindNotListed");
+    web.assert_restarts(1);
+}

@@ -196,3 +196,34 @@ fn an_aborted_rollout_gets_no_marker_and_is_no_canary() {
     users[1].assert_restarts(0);
     users[1].await_status("waiting", "canary");
 }
+
+#[test]
+fn a_deploy_through_a_workload_ref_is_a_canary_only_by_argos_report_on_it() {
+    let ns = namespace();
+    let (config, users) = ns.shared_config(1);
+    users[0].annotate(HOLD, "true");
+    let base = ns.create(deployment("base").replicas(0).env_from(&config));
+    let reference = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "base"});
+    let rollout = manifest(ROLLOUT, "web").auto().annotate(HOLD, "true");
+    let rollout = ns.create(rollout.spec(json!({"workloadRef": reference})));
+    let report_on_base = |phase: &str| {
+        let seen = generation(&base).to_string();
+        rollout.patch_status(json!({"workloadObservedGeneration": seen, "phase": phase}));
+    };
+    report(&rollout, "Healthy");
+    report_on_base("Healthy");
+    let launch = ns.reroll().args(&[FLAG, "--halt-on-failure"]);
+    let _reroll = launch.adopting([&users[0], &rollout]);
+    config.set("mode", "b");
+    rollout.await_waiting("hold");
+
+    base.edit(|it| it.image("app:2"));
+    rollout.await_record("the wait to end", |record| record["wait"].is_null());
+    users[0].annotate(HOLD, None);
+
+    users[0].assert_restarts(0);
+    report_on_base("Degraded");
+    users[0].await_status("waiting", "halted");
+    report_on_base("Healthy");
+    users[0].assert_restarts(1);
+}

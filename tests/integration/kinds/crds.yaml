@@ -36,6 +36,7 @@ spec:
                 abort: {type: boolean}
                 message: {type: string}
                 restartedAt: {type: string, format: date-time}
+                workloadObservedGeneration: {type: string}
                 replicas: {type: integer}
                 updatedReplicas: {type: integer}
                 availableReplicas: {type: integer}
