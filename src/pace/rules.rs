@@ -37,7 +37,6 @@ pub fn check_sources(missing: &[Missing], changes: &[Change]) -> Result<(), Bloc
 }
 
 /// Some of the engine's gates, as they were released in the library. The engine walks its own table.
-#[doc(hidden)]
 pub fn check(workload: &Workload, notes: &Notes, now: Timestamp) -> Result<(), Blocked> {
     check_annotations(workload)?;
     check_hold(workload)?;
