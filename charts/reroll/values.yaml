@@ -196,6 +196,7 @@ reloader:
   service: {}
 
   # Both monitors also take namespace, interval, timeout, scheme and tlsConfig.
+  # Their namespace, labels, annotations and metricRelabelings are rendered as templates.
   # This one takes bearerTokenSecret too.
   podMonitor:
     enabled: false

@@ -8,6 +8,10 @@
 {{ .Values.fullnameOverride | default (printf "%s-%s" .Release.Name (include "reroll.name" .)) | trunc 63 | trimSuffix "-" }}
 {{- end }}
 
+{{- define "reroll.chart" -}}
+{{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 }}
+{{- end }}
+
 {{- define "reroll.namespace" -}}
 {{ .Values.namespace | default .Release.Namespace }}
 {{- end }}
@@ -22,13 +26,45 @@
 {{ kindIs "string" . | ternary . (toJson .) }}
 {{- end }}
 
+{{- /*
+(list ROOT TEXT) renders a user's template. Its calls of Reloader's helpers for names are turned into calls
+of ours. To define them instead would replace Reloader's own where both are subcharts of one parent.
+*/ -}}
+{{- define "reroll.tpl" -}}
+{{- $text := last . }}
+{{- $call := `(\{\{[^}]*\b(?:include|template)\s+")reloader-(name|fullname|chart|serviceAccountName)"` }}
+{{- /* One pass finds one call in each action. */}}
+{{- range regexFindAll `"reloader-` $text -1 }}{{ $text = regexReplaceAll $call $text `${1}reroll.${2}"` }}{{ end }}
+{{- tpl $text (first .) }}
+{{- end }}
+
+{{- /* (list ROOT VALUE) gives VALUE as JSON, with every string in it rendered as a template. */ -}}
+{{- define "reroll.tplJson" -}}
+{{- $root := first . }}
+{{- $value := last . }}
+{{- $parts := list }}
+{{- if kindIs "string" $value }}
+  {{- include "reroll.tpl" . | toJson }}
+{{- else if kindIs "slice" $value }}
+  {{- range $value }}{{ $parts = append $parts (include "reroll.tplJson" (list $root .)) }}{{ end }}
+  {{- printf "[%s]" (join "," $parts) }}
+{{- else if kindIs "map" $value }}
+  {{- range $key, $item := $value }}
+    {{- $parts = append $parts (printf "%s:%s" (toJson $key) (include "reroll.tplJson" (list $root $item))) }}
+  {{- end }}
+  {{- printf "{%s}" (join "," $parts) }}
+{{- else }}
+  {{- toJson $value }}
+{{- end }}
+{{- end }}
+
 {{- /* (list ROOT MAP...) gives one map of strings, each rendered as a template. Later maps win. */ -}}
 {{- define "reroll.stringMap" -}}
 {{- $merged := dict }}
 {{- range $map := rest . }}
   {{- range $key, $value := $map }}
     {{- if not (kindIs "invalid" $value) }}
-      {{- $_ := set $merged (tpl $key (first $)) (tpl (include "reroll.text" $value) (first $)) }}
+      {{- $_ := set $merged (include "reroll.tpl" (list (first $) $key)) (include "reroll.tpl" (list (first $) (include "reroll.text" $value))) }}
     {{- end }}
   {{- end }}
 {{- end }}
@@ -42,7 +78,7 @@
 {{- /* (list ROOT LABELS). The selector comes last, so that no label of the user's can break it. */ -}}
 {{- define "reroll.labels" -}}
 {{- $root := first . }}
-{{- $chart := printf "%s-%s" $root.Chart.Name $root.Chart.Version | replace "+" "_" | trunc 63 }}
+{{- $chart := include "reroll.chart" $root }}
 {{- $common := dict
   "app.kubernetes.io/name" (include "reroll.name" $root)
   "app.kubernetes.io/instance" $root.Release.Name

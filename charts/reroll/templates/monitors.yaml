@@ -12,8 +12,18 @@ scrapeTimeout: {{ quote . }}
 {{- end }}
 {{- end }}
 
+{{- /* (list ROOT MONITOR) gives its values as JSON, with the two rendered that Reloader's chart takes for templates. */ -}}
+{{- define "reroll.monitor" -}}
+{{- $monitor := deepCopy (last .) }}
+{{- range $field, $value := include "reroll.tplJson" (list (first .) (pick $monitor "namespace" "metricRelabelings")) | fromJson }}
+  {{- $_ := set $monitor $field $value }}
+{{- end }}
+{{- toJson $monitor }}
+{{- end }}
+
 {{- $monitor := .Values.reloader.podMonitor }}
 {{- if $monitor.enabled }}
+{{- $monitor = include "reroll.monitor" (list . $monitor) | fromJson }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
@@ -33,6 +43,7 @@ spec:
 
 {{- $monitor = .Values.reloader.serviceMonitor }}
 {{- if and $monitor.enabled (.Capabilities.APIVersions.Has "monitoring.coreos.com/v1") }}
+{{- $monitor = include "reroll.monitor" (list . $monitor) | fromJson }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor

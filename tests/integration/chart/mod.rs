@@ -3,6 +3,7 @@
 mod release;
 mod rendering;
 mod rights;
+mod templated;
 
 use std::process::Command;
 

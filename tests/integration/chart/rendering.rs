@@ -13,12 +13,12 @@ fn template(values: &str) -> Output {
 }
 
 #[track_caller]
-fn render(values: &str) -> Objects {
+pub fn render(values: &str) -> Objects {
     Objects::parse(&template(values).ok())
 }
 
 #[track_caller]
-fn assert_refused(cases: &[(&str, &str)]) {
+pub fn assert_refused(cases: &[(&str, &str)]) {
     for (values, named) in cases {
         let output = template(values);
         assert_eq!(output.code, Some(1), "{values}");
