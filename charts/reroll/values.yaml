@@ -141,6 +141,7 @@ reloader:
         memory: 32Mi
 
     # The image runs as 65532. No user is named here, so that OpenShift can assign its own.
+    # Either context can be `false`, which drops its defaults.
     securityContext:
       runAsNonRoot: true
       seccompProfile:
@@ -242,3 +243,4 @@ reloader:
 # Accepted, with no effect: kubernetes.host, reloader.legacy.rbac, reloader.enablePProf,
 # reloader.pprofAddr, reloader.deployment.gomaxprocsOverride and .gomemlimitOverride,
 # global.consoleHost, .gatewayHost and .gatewayScheme, and `enterprise` while it is not enabled.
+# From Reloader's older charts: reloader.deployment.image, reloader.volumes and .volumeMounts.

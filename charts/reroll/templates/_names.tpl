@@ -123,7 +123,8 @@ metadata:
   {{- if $path }}{{ $path = printf "%s/%s" (trimSuffix "/" .) $path }}{{ end }}
 {{- end }}
 {{- if not $path }}
-  {{- fail (printf "set %s to where you pushed reroll's image; docs/install.md says how to build it" $key) }}
+  {{- $old := empty .Values.reloader.deployment.image | ternary "" " (reloader.deployment.image is not read)" }}
+  {{- fail (printf "set %s to where you pushed reroll's image%s; docs/install.md says how to build it" $key $old) }}
 {{- end }}
 {{- if regexMatch "(^|/)stakater/reloader" (lower $path) }}
   {{- fail (printf "%s names Reloader's image (%s); set it and image.tag to reroll's" $key $path) }}
