@@ -1,5 +1,6 @@
 //! The chart, through real Helm: what it renders, and the controller under the rights it grants.
 
+mod gitops;
 mod older_values;
 mod release;
 mod rendering;
