@@ -1,8 +1,11 @@
 //! The chart, through real Helm: what it renders, and the controller under the rights it grants.
 
+mod gitops;
+mod older_values;
 mod release;
 mod rendering;
 mod rights;
+mod templated;
 
 use std::process::Command;
 
