@@ -53,6 +53,12 @@ minInterval: 0s
 # Restart only at these times, such as "Mon-Fri 22:00-05:00 Europe/Berlin"
 window: null
 
+# Space out the restarts of a workload that restarts again and again
+flapGuard: true
+
+# How long a change to a source that is a Helm or Argo CD hook waits for the deploy after it
+hookWait: 5m
+
 # How many rollouts may be in flight at once; 0 sets no limit
 maxConcurrentRollouts: 0
 

@@ -1,6 +1,7 @@
 //! Stage 6, I/O: carries out what the engine has decided. Every write to a user's object is here.
 
 mod cronjob;
+pub(crate) mod dry_run;
 mod evict;
 mod job;
 pub(crate) mod leadership;
@@ -76,6 +77,15 @@ impl Actor {
             }
         };
         version.map_or_else(|reply| reply, Reply::Applied)
+    }
+
+    /// Checks that a write of the record would leave the pod template alone.
+    pub(crate) async fn rehearse_record(&self, write: &Write) -> Result<(), Reply> {
+        let patch = patch::for_write(write, &self.settings.pause_deployment_time_annotation);
+        match dry_run::changes_template(self.writer()?, &write.workload, &patch).await? {
+            true => Err(Reply::WouldRestart),
+            false => Ok(()),
+        }
     }
 
     async fn patch(&self, write: &Write) -> Result<u64, Reply> {

@@ -46,6 +46,15 @@ pub enum Patch {
     Json(Value),
 }
 
+impl Patch {
+    fn body(&self) -> (&'static str, &Value) {
+        match self {
+            Self::Merge(body) => ("application/merge-patch+json", body),
+            Self::Json(body) => ("application/json-patch+json", body),
+        }
+    }
+}
+
 /// A connection to the API server. Paths are absolute, and may carry a query.
 #[derive(Clone)]
 pub struct Api {
@@ -107,12 +116,18 @@ impl Api {
         path: &str,
         patch: &Patch,
     ) -> Result<T, ApiError> {
-        let body = Some(match patch {
-            Patch::Merge(body) => ("application/merge-patch+json", body),
-            Patch::Json(body) => ("application/json-patch+json", body),
-        });
-        let path = managed(path);
+        let (path, body) = (managed(path), Some(patch.body()));
         parse(&self.call(Method::PATCH, &path, METADATA_ONLY, body).await?)
+    }
+
+    /// The whole object as `patch` and admission would leave it. Nothing is stored.
+    pub(crate) async fn rehearse_patch<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        patch: &Patch,
+    ) -> Result<T, ApiError> {
+        let (path, body) = (managed(&format!("{path}?dryRun=All")), Some(patch.body()));
+        parse(&self.call(Method::PATCH, &path, JSON, body).await?)
     }
 
     /// Deletes an object; `options` is a `DeleteOptions`.

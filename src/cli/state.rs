@@ -12,6 +12,8 @@ use crate::engine::{Report, Snapshot, State, record_of};
 use crate::fingerprint::{SourceId, Workload, WorkloadId};
 use crate::pace::whole_seconds;
 
+pub const NOT_ADOPTED: &str = "not-adopted";
+
 impl State {
     pub fn word(self) -> (Style, &'static str) {
         match self {
@@ -157,6 +159,21 @@ impl Standing {
         }
     }
 
+    /// Lets an Event speak where the record could not be written. A recorded wait says more.
+    #[must_use]
+    pub fn warned(self, warning: Option<Report>) -> Self {
+        match warning.filter(|_| self.waiting_since.is_none()) {
+            // What the record says of a rollout that is not over still holds.
+            Some(it) if it.state == State::Current && self.is_unsettled() => self,
+            Some(warning) => self.amended(warning),
+            None => self,
+        }
+    }
+
+    fn is_unsettled(&self) -> bool {
+        self.last_restart.is_some() && self.state != State::Current
+    }
+
     pub fn cause(&self) -> &str {
         self.last_restart.as_ref().map_or("", |last| &last.cause)
     }
@@ -188,10 +205,12 @@ fn unrecorded(session: &Session, workload: &Workload) -> Report {
         )
     } else if let Some(finding) = session.out_of_scope(&workload.id) {
         ("out-of-scope", finding.message)
+    } else if workload.has_nothing_to_record() {
+        return Report::new(State::Current, "", "");
     } else {
         (
-            "not-adopted",
-            "no controller has seen it; is reroll running?".into(),
+            NOT_ADOPTED,
+            "it has no record; is reroll running, and may it write to this workload?".into(),
         )
     };
     Report::new(State::Waiting, reason, detail)

@@ -10,14 +10,13 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::args::{StatusArgs, StatusFormat};
-use super::cluster::{Follower, Found, Neighbours, Session, UnrecordedWaits, place};
+use super::cluster::{Follower, Found, Neighbours, RecordWarnings, Session, place};
 use super::names::{self, AnyKind};
 use super::output::{self, Line, Pipe, STRONG, Table};
 use super::state::{ObjectRef, Standing, age, is_managed};
 use crate::accessor::Kind;
-use crate::engine::{Report, Snapshot, State};
+use crate::engine::Snapshot;
 use crate::fingerprint::{Workload, WorkloadId};
-use crate::pace::Reason;
 
 /// A wait can end by the clock, with no write to any workload.
 const REFRESH: Duration = Duration::from_secs(30);
@@ -65,7 +64,7 @@ pub async fn run(session: &Session, args: &StatusArgs) -> anyhow::Result<()> {
             false => Ok(named),
         }
     };
-    let (listed, unrecorded) = futures::join!(list, UnrecordedWaits::find(session, scope));
+    let (listed, warnings) = futures::join!(list, RecordWarnings::find(session, scope));
     let by_id = |workload: Workload| (workload.id.clone(), workload);
     let mut workloads: BTreeMap<WorkloadId, Workload> = listed?.into_iter().map(by_id).collect();
     let has_all = args.names.is_empty() && selector.is_none();
@@ -73,7 +72,7 @@ pub async fn run(session: &Session, args: &StatusArgs) -> anyhow::Result<()> {
     let mut view = View {
         session,
         args,
-        unrecorded,
+        warnings,
         table: Table::default(),
         has_header: false,
         shown: BTreeMap::new(),
@@ -97,7 +96,7 @@ pub async fn run(session: &Session, args: &StatusArgs) -> anyhow::Result<()> {
             () = neighbours.changed() => None,
             () = tokio::time::sleep_until(refresh_at) => {
                 refresh_at = Instant::now() + REFRESH;
-                view.unrecorded = UnrecordedWaits::find(session, scope).await;
+                view.warnings = RecordWarnings::find(session, scope).await;
                 None
             }
         };
@@ -113,7 +112,7 @@ pub async fn run(session: &Session, args: &StatusArgs) -> anyhow::Result<()> {
 struct View<'a> {
     session: &'a Session,
     args: &'a StatusArgs,
-    unrecorded: UnrecordedWaits,
+    warnings: RecordWarnings,
     table: Table,
     has_header: bool,
     shown: BTreeMap<ObjectRef, Standing>,
@@ -149,13 +148,7 @@ impl View<'_> {
     }
 
     fn standing(&self, snapshot: &Snapshot, workload: &Workload) -> Standing {
-        let standing = Standing::of(self.session, snapshot, workload);
-        match self.unrecorded.of(workload) {
-            Some(why) if standing.waiting_since.is_none() => {
-                standing.amended(Report::new(State::Waiting, Reason::Refused.as_str(), why))
-            }
-            _ => standing,
-        }
+        Standing::of(self.session, snapshot, workload).warned(self.warnings.of(workload))
     }
 
     fn print(&mut self, standings: &[Standing]) -> anyhow::Result<Pipe> {

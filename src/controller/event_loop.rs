@@ -11,6 +11,7 @@ use tokio::task::{AbortHandle, JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use super::admission::MutatingAdmission;
 use super::key::KeyBytes;
 use super::leader::Leadership;
 use super::lookups::Lookups;
@@ -45,6 +46,8 @@ pub struct EventLoop<'a> {
     engine: Engine,
     readiness: ReadinessProbe,
     lookups: Lookups,
+    /// Watched from the first write that depends on it.
+    admission: Option<MutatingAdmission>,
     sender: mpsc::Sender<Input>,
     inputs: mpsc::Receiver<Input>,
     leadership: Leadership,
@@ -75,6 +78,7 @@ impl<'a> EventLoop<'a> {
             engine: Engine::new(&fingerprinter),
             readiness: ReadinessProbe::new(shared),
             lookups: Lookups::new(shared, &fingerprinter),
+            admission: None,
             fingerprinter,
             sender,
             inputs,
@@ -302,17 +306,17 @@ impl<'a> EventLoop<'a> {
 
     fn begin_write(&mut self, write: Write) {
         let (actor, began) = (self.actor.clone(), Instant::now());
+        let span = write.workload.id.span();
         let may_idle = matches!(write.action, Action::Recreate { .. });
         let ticket = self.traffic.begin(write.action.restarts(), may_idle, began);
         self.reporter
             .write_began(write.queued.duration_until(Timestamp::now()).unsigned_abs());
+        let admission = matches!(write.action, Action::Record).then(|| self.admission());
         self.writes.spawn(task::small(async move {
             let reply = match actor {
                 Some(actor) => {
-                    actor
-                        .write(&write)
-                        .instrument(write.workload.id.span())
-                        .await
+                    let write = guarded_write(&actor, &write, admission);
+                    write.instrument(span).await
                 }
                 None => Reply::Conflict,
             };
@@ -323,6 +327,16 @@ impl<'a> EventLoop<'a> {
                 took: began.elapsed(),
             }
         }));
+    }
+
+    fn admission(&mut self) -> MutatingAdmission {
+        let start = || {
+            let admission = MutatingAdmission::default();
+            let watch = admission.clone().watch(self.shared.api.clone());
+            self.background.spawn(watch);
+            admission
+        };
+        self.admission.get_or_insert_with(start).clone()
     }
 
     fn write_ended(&mut self, written: Result<Written, JoinError>) {
@@ -354,6 +368,21 @@ impl<'a> EventLoop<'a> {
                 .insert(workload, self.term_tasks.spawn(evict));
         }
     }
+}
+
+/// `admission` is given for a write that must restart nothing.
+async fn guarded_write(
+    actor: &Actor,
+    write: &Write,
+    admission: Option<MutatingAdmission>,
+) -> Reply {
+    if let Some(admission) = admission
+        && admission.may_change(&write.workload.id.kind).await
+        && let Err(reply) = actor.rehearse_record(write).await
+    {
+        return reply;
+    }
+    actor.write(write).await
 }
 
 /// A task that panicked has left the engine waiting for ever. Ending the process is the safe

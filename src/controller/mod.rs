@@ -1,5 +1,6 @@
 //! The running controller: wires the watches, the engine, the writes and the reports together.
 
+mod admission;
 mod event_loop;
 mod key;
 pub mod leader;

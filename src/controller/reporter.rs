@@ -89,7 +89,7 @@ impl Reporter {
                 warning,
                 note: text.clone(),
             };
-            if let Notice::WaitNotRecorded { counter, .. } = notice {
+            if let Some(counter) = notice.stuck_counter() {
                 let annotation = (
                     Notice::UNRECORDED_COUNTER_ANNOTATION.into(),
                     counter.to_string(),
@@ -193,6 +193,9 @@ impl Reporter {
 
     pub fn write_ended(&self, write: &Write, reply: &Reply, took: Duration) {
         let id = &write.workload.id;
+        if *reply == Reply::WouldRestart {
+            return self.metrics.error("mutating_admission");
+        }
         let is_applied = matches!(reply, Reply::Applied(_));
         if let Reply::Unknown(error) = reply {
             let (namespace, workload) = (&*id.namespace, id.to_string());

@@ -197,6 +197,8 @@ pub fn missing(workload: &Workload, sources: &Sources) -> Vec<Missing> {
             key: key.cloned(),
         };
         match sources.lookup(&reference.source) {
+            Lookup::Missing
+                if reference.source.kind == SourceKind::Secret && workload.may_sync_secrets() => {}
             Lookup::Missing => missing.push(absent(None)),
             Lookup::Present(source) => {
                 let keys = reference.required_keys.iter();

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use super::state::WorkloadState;
 use super::unmanaged::UnmanagedWorkloads;
 use crate::accessor::{Kind, Kinds, Restart};
-use crate::decide::Triggers;
-use crate::fingerprint::{Digest, Fingerprinter, Name, SourceKind, Workload, WorkloadId};
+use crate::decide::{Change, ChangeKind, Triggers};
+use crate::fingerprint::{Digest, Fingerprinter, Name, SourceId, SourceKind, Workload, WorkloadId};
 use crate::index::{Resource, Sources, Watch, WatchState, Watches};
 use crate::pace::later;
 use crate::settings::Settings;
@@ -100,6 +100,14 @@ impl Cluster {
         let (kind, namespace) = (&self.kinds.deployment, &workload.id.namespace);
         let name = workload.template_of.clone()?;
         Some(WorkloadId::new(kind.clone(), namespace.clone(), name))
+    }
+
+    /// The first of the changed sources of which a kubelet may go on serving the old content.
+    pub fn first_cached<'a>(&self, changes: &'a [Change]) -> Option<&'a SourceId> {
+        let changed = changes.iter().filter(|it| it.kind == ChangeKind::Changed);
+        changed
+            .map(|it| &it.source)
+            .find(|id| self.sources.was_immutable(id))
     }
 
     /// Whether its rollouts are our business. Those of any other must hold up nobody.

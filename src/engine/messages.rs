@@ -54,6 +54,8 @@ pub enum Input {
     },
     /// When the oldest pod was created, in Unix seconds; `None` if there is none, or no telling.
     OldestPod(WorkloadId, Option<i64>),
+    /// What a write in progress has found, and the user should know.
+    Warn(WorkloadId, Notice),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,6 +68,8 @@ pub enum Reply {
     Refused(String),
     /// It may or may not have been written.
     Unknown(String),
+    /// The record was not written, because admission would have changed the pod template with it.
+    WouldRestart,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

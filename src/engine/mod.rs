@@ -26,6 +26,7 @@ mod state;
 mod unmanaged;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
@@ -50,7 +51,7 @@ use self::intake::WorkloadLists;
 use self::queue::WorkQueue;
 use self::state::{PodCheck, WorkloadState};
 use crate::accessor::Kind;
-use crate::fingerprint::{Fingerprinter, SourceId, WorkloadId};
+use crate::fingerprint::{Fingerprinter, SourceId, Workload, WorkloadId};
 use crate::index::{Resource, Rotations, Users, Watch, WatchEvent};
 use crate::pace::{Until, later};
 
@@ -67,6 +68,8 @@ pub struct Engine {
     users: Users,
     /// For each Deployment, the Rollouts that borrow its template.
     borrowers: BTreeMap<WorkloadId, BTreeSet<WorkloadId>>,
+    /// The workloads out of scope that have unreadable annotations, to be reported if that changes.
+    unreported: BTreeMap<WorkloadId, Arc<Workload>>,
     /// The sources for which a fresh read is out.
     reading: BTreeSet<SourceId>,
     /// When the Jobs that are being recovered stop holding slots.
@@ -87,6 +90,7 @@ impl Engine {
             rotations: Rotations::default(),
             users: Users::default(),
             borrowers: BTreeMap::new(),
+            unreported: BTreeMap::new(),
             reading: BTreeSet::new(),
             recovery_deadline: None,
         };
@@ -130,6 +134,7 @@ impl Engine {
                     is_new: true,
                 });
             }),
+            Input::Warn(id, notice) => self.update(&id, |state| state.notify(notice)),
             Input::Read {
                 source,
                 asked,

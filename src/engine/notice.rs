@@ -53,6 +53,16 @@ pub enum Notice {
         why: String,
         counter: u64,
     },
+    /// The record stays at `counter`, because admission would turn its write into a restart.
+    RecordWouldRestart {
+        counter: u64,
+    },
+    /// This source took the place of an immutable one.
+    WasImmutable(String),
+    /// The owner's next `kubectl apply` will remove the marker.
+    ApplyStripsMarker,
+    /// Why Kueue's Workload of a Job cannot be read.
+    KeepsFlavor(&'static str),
 }
 
 impl Notice {
@@ -60,6 +70,19 @@ impl Notice {
     pub(crate) const UNRECORDED_REASON: &str = "WaitNotRecorded";
     pub(crate) const UNRECORDED_COUNTER_ANNOTATION: &str = "reroll/record";
     pub(crate) const UNRECORDED_REPEAT_SECONDS: i64 = 600;
+    pub(crate) const WOULD_RESTART_REASON: &str = "RecordWouldRestart";
+    pub(crate) const WOULD_RESTART_REPEAT_SECONDS: i64 = 1800;
+    pub(crate) const CONTESTED_REASON: &str = "RecordContested";
+
+    /// For an Event that stands in for the record: the counter at which that is stuck.
+    pub(crate) fn stuck_counter(&self) -> Option<u64> {
+        match self {
+            Self::WaitNotRecorded { counter, .. } | Self::RecordWouldRestart { counter } => {
+                Some(*counter)
+            }
+            _ => None,
+        }
+    }
 
     /// The reason of its Event. Routine matters and repeats go to the log alone.
     pub fn event_reason(&self) -> Option<&'static str> {
@@ -110,7 +133,11 @@ impl Notice {
             Self::InvalidAnnotation(_) => "InvalidAnnotation",
             Self::InvalidRecord(_) => "InvalidRecord",
             Self::KeyChanged => "KeyChanged",
-            Self::Contested { .. } => "RecordContested",
+            Self::Contested { .. } => Self::CONTESTED_REASON,
+            Self::RecordWouldRestart { .. } => Self::WOULD_RESTART_REASON,
+            Self::WasImmutable(_) => "ImmutableSource",
+            Self::ApplyStripsMarker => "ApplyStripsMarker",
+            Self::KeepsFlavor(_) => "AdmissionKept",
             Self::KindNotListed(_) => "KindNotListed",
             Self::WaitNotRecorded { .. } => Self::UNRECORDED_REASON,
         })
@@ -140,6 +167,10 @@ impl Notice {
             | Self::KeyChanged
             | Self::KindNotListed(_)
             | Self::WaitNotRecorded { .. }
+            | Self::RecordWouldRestart { .. }
+            | Self::WasImmutable(_)
+            | Self::ApplyStripsMarker
+            | Self::KeepsFlavor(_)
             | Self::Contested { .. } => true,
             Self::Adopted
             | Self::Absorbed(_)
@@ -254,6 +285,23 @@ impl Notice {
                 "The pods are stale ({}): {}. {RECORD_ANNOTATION} cannot be written: {why}",
                 reason.as_str(),
                 cause(changes)
+            ),
+            Self::RecordWouldRestart { .. } => format!(
+                "{RECORD_ANNOTATION} is not written, because mutating admission would change the pod \
+                 template with it. Changes still restart the workload, but one that is made or \
+                 still waits while reroll is down may be missed"
+            ),
+            Self::WasImmutable(source) => format!(
+                "{source} was immutable, and has been created again. A kubelet may give new pods \
+                 the old content while any pod on its node still uses it; give the source a new name"
+            ),
+            Self::ApplyStripsMarker => "The applied manifest has an empty `annotations:` in its pod \
+                 template, so the next client-side kubectl apply removes reroll's marker and causes \
+                 another rollout. Delete that line, or write `annotations: {}`"
+                .into(),
+            Self::KeepsFlavor(why) => format!(
+                "The new Job keeps any node selector and tolerations from Kueue's last admission. \
+                 Only the old Job's Workload shows which they are, and {why}"
             ),
             Self::KeyChanged => format!(
                 "{RECORD_ANNOTATION} was made with another key, so the workload is adopted anew; \

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::Notice;
 use super::cluster::Cluster;
 use super::delivery::Delivery;
 use super::fleet::Fleet;
@@ -224,6 +225,12 @@ impl Snapshot {
         Some(self.fleet.workloads.get(id)?.delivery())
     }
 
+    pub fn is_marker_at_risk(&self, id: &WorkloadId) -> bool {
+        self.fleet
+            .get(id)
+            .is_some_and(WorkloadState::is_marker_at_risk)
+    }
+
     /// How the workload stands as far as its content goes; `None` if no controller looks after it.
     pub fn report(&self, id: &WorkloadId) -> Option<Report> {
         let state = self.fleet.workloads.get(id)?;
@@ -232,6 +239,15 @@ impl Snapshot {
         }
         let (rollout, detail) = state.latest_rollout();
         let (shown, reason) = rollout.meaning().shown;
+        let immutable = state
+            .notes
+            .last
+            .as_ref()
+            .and_then(|it| it.immutable.clone());
+        if let Some(source) = immutable.filter(|_| shown == State::Current) {
+            let why = Notice::WasImmutable(source).text(id);
+            return Some(Report::new(shown, "immutable-source", why));
+        }
         let detail = if rollout == Rollout::Deploying {
             NOT_READY
         } else {

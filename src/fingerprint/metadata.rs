@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::Name;
 
@@ -56,6 +57,13 @@ pub(super) struct Metadata<'a> {
     pub annotations: Option<TextMap<'a>>,
     owner_references: Option<Vec<Owner>>,
     finalizers: Option<Vec<String>>,
+    pub labels: Option<KnownLabels>,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct KnownLabels {
+    #[serde(rename = "secrets-store.csi.k8s.io/managed")]
+    pub synced_by_csi: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,6 +79,13 @@ pub(crate) struct Owner {
 impl Metadata<'_> {
     pub fn annotation(&self, key: &str) -> Option<&str> {
         Some(&self.annotations.as_ref()?.get(key)?.0)
+    }
+
+    /// The phases of a deploy in which Helm or Argo CD applies this object as a hook.
+    pub fn hook_phases(&self) -> impl Iterator<Item = &str> {
+        let hooks = ["helm.sh/hook", "argocd.argoproj.io/hook"].into_iter();
+        let lists = hooks.filter_map(|hook| self.annotation(hook));
+        lists.flat_map(|list| list.split(',').map(str::trim))
     }
 
     /// Zero for a manifest that has not been stored.

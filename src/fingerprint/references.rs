@@ -28,6 +28,15 @@ enum Site {
     InitMount,
     Env(usize),
     InitEnv,
+    Unmounted,
+}
+
+/// A volume that nothing mounts is invisible, unless a sidecar that is injected later mounts it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum CountedVolumes {
+    Mounted,
+    /// As Wave has it.
+    All,
 }
 
 struct Uses<'a> {
@@ -41,9 +50,12 @@ struct Uses<'a> {
 #[derive(Default)]
 struct Collector<'a>(BTreeMap<(SourceKind, &'a str), Uses<'a>>);
 
-/// The references of a pod spec, sorted by source. A volume that nothing mounts is invisible, and
-/// the kubelet does not wait for it.
-pub(super) fn references(pod: &Value, namespace: &Name) -> Box<[Reference]> {
+/// The references of a pod spec, sorted by source.
+pub(super) fn references(
+    pod: &Value,
+    namespace: &Name,
+    counted: CountedVolumes,
+) -> Box<[Reference]> {
     let mut found = Collector::default();
     let volumes: BTreeMap<&str, &Value> = items(&pod["volumes"])
         .iter()
@@ -54,13 +66,22 @@ pub(super) fn references(pod: &Value, namespace: &Name) -> Box<[Reference]> {
     let init = items(&pod["initContainers"]).iter();
     let init = init.map(|container| (container, Site::InitMount, Site::InitEnv));
 
+    let mut unmounted = volumes.clone();
     for (container, mount_site, env_site) in main.chain(init) {
         found.environment(container, env_site);
         for mount in items(&container["volumeMounts"]) {
+            unmounted.remove(text(&mount["name"]));
             if let Some(volume) = volumes.get(text(&mount["name"])) {
                 found.volume(volume, text(&mount["subPath"]), mount_site);
             }
         }
+    }
+
+    for volume in unmounted
+        .values()
+        .filter(|_| counted == CountedVolumes::All)
+    {
+        found.volume(volume, "", Site::Unmounted);
     }
 
     let names = |keys: Vec<&str>| keys.into_iter().map(Name::from).collect::<Vec<_>>();
@@ -73,7 +94,7 @@ pub(super) fn references(pod: &Value, namespace: &Name) -> Box<[Reference]> {
         required_keys: names(uses.required_keys).into(),
         container: match uses.site {
             Site::Mount(index) | Site::Env(index) => index,
-            Site::InitMount | Site::InitEnv => 0,
+            Site::InitMount | Site::InitEnv | Site::Unmounted => 0,
         },
     };
     found.0.into_iter().map(reference).collect()
@@ -179,7 +200,8 @@ impl<'a> Collector<'a> {
             (Some(keys), Some(visible)) => keys.extend(visible),
             (keys, _) => *keys = None,
         }
-        if reference["optional"] != true {
+        // The kubelet does not wait for a volume that nothing mounts.
+        if reference["optional"] != true && site != Site::Unmounted {
             uses.required = true;
             uses.required_keys.extend(needed);
         }

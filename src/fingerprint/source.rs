@@ -80,6 +80,11 @@ pub struct Source {
     /// The content is what one pod was given when it started, and has not been seen to rotate. It
     /// can serve as a baseline but is never a change.
     pub provisional: bool,
+    pub immutable: bool,
+    /// It is a hook that Helm or Argo CD applies before the workloads.
+    pub precedes_deploy: bool,
+    /// The Secrets Store CSI driver made it for a pod, and deletes it with the last such pod.
+    pub synced_by_csi: bool,
     pub ignored_keys: Box<[Name]>,
     pub content: Content,
 }
@@ -104,6 +109,7 @@ struct SourceObject<'a> {
     data: Option<BTreeMap<Text<'a>, Unchecked<'a>>>,
     #[serde(borrow)]
     binary_data: Option<BTreeMap<Text<'a>, Unchecked<'a>>>,
+    immutable: Option<bool>,
 }
 
 /// A string read as bytes, which spares checking all of it for UTF-8 only to hash it.
@@ -139,6 +145,7 @@ impl Fingerprinter {
             metadata,
             data,
             binary_data,
+            immutable,
         } = serde_json::from_slice(json)?;
         let namespace = self.sharing.name(&metadata.namespace);
         let id = SourceId::new(kind, namespace, &*metadata.name);
@@ -183,6 +190,9 @@ impl Fingerprinter {
             ignored: is_set(&self.settings.ignore_annotation) == Some(true),
             matched: is_set(&self.settings.search_match_annotation) == Some(true),
             provisional: false,
+            immutable: immutable == Some(true),
+            precedes_deploy: metadata.hook_phases().any(is_before_deploy),
+            synced_by_csi: metadata.labels.iter().any(|it| it.synced_by_csi.is_some()),
             ignored_keys: list_items(ignored_keys).map(Name::from).collect(),
             content: entries.into_iter().collect(),
         };
@@ -210,6 +220,12 @@ impl Fingerprinter {
             class,
         })
     }
+}
+
+/// A `pre-install` hook is left out: it stays as it is while the workloads run.
+fn is_before_deploy(phase: &str) -> bool {
+    let phases = ["pre-upgrade", "pre-rollback", "PreSync"];
+    phases.iter().any(|it| it.eq_ignore_ascii_case(phase))
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::digest::Hasher;
-use super::references::references;
+use super::references::{CountedVolumes, references};
 use super::{Digest, Name, Reference, SourceId, SourceKind};
 use crate::accessor::json::{items, text};
 
@@ -33,7 +33,12 @@ pub struct Container {
 }
 
 impl Template {
-    pub(super) fn new(template: &Value, selector: &Value, namespace: &Name) -> Self {
+    pub(super) fn new(
+        template: &Value,
+        selector: &Value,
+        namespace: &Name,
+        volumes: CountedVolumes,
+    ) -> Self {
         let mut markers = Vec::new();
         let annotation = text(&template["metadata"]["annotations"][MARKER_ANNOTATION]);
         if let Ok(marker) = serde_json::from_str::<Value>(annotation) {
@@ -57,11 +62,9 @@ impl Template {
             });
         }
 
-        let mut hasher = Hasher::default();
-        hash(template, &mut hasher);
         Self {
-            digest: hasher.finish(),
-            references: references(&template["spec"], namespace),
+            digest: digest(template),
+            references: references(&template["spec"], namespace, volumes),
             containers: containers.into(),
             markers: markers.into(),
             selector: selector_text(selector)
@@ -104,6 +107,12 @@ fn is_marker_variable(name: &str) -> bool {
             .iter()
             .any(|kind| kind.name().eq_ignore_ascii_case(suffix))
     })
+}
+
+pub(super) fn digest(template: &Value) -> Digest {
+    let mut hasher = Hasher::default();
+    hash(template, &mut hasher);
+    hasher.finish()
 }
 
 /// Leaves out nulls and empty maps, which Kubernetes versions write differently for one template.

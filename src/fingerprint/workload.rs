@@ -10,7 +10,11 @@ use serde_json::{Map, Value};
 
 use super::metadata::Metadata;
 use super::policy::Problem;
-use super::{DecodeError, Fingerprinter, Name, Policy, Template, WorkloadId, policy};
+use super::references::CountedVolumes;
+use super::{
+    DecodeError, Fingerprinter, Name, Policy, Reference, SourceKind, Template, WorkloadId, policy,
+    template,
+};
 use crate::accessor::json::{items, text};
 use crate::accessor::{Kind, Origin, Restart, Status};
 use crate::text::{printable, truncate};
@@ -22,7 +26,6 @@ pub(crate) const RELEASE_VERB: &str = "release";
 /// On a CronJob's run: a digest of the content that it was started for.
 pub const CONTENT_ANNOTATION: &str = "reroll/content";
 
-const HOOK_ANNOTATIONS: [&str; 2] = ["helm.sh/hook", "argocd.argoproj.io/hook"];
 const MAX_REQUEST_BYTES: usize = 128;
 
 #[derive(Clone, Debug)]
@@ -77,6 +80,25 @@ impl Workload {
         self.template_of.is_none() || !self.template.containers.is_empty()
     }
 
+    /// Whether `object`, a view of this workload, has the same pod template.
+    pub(crate) fn has_template_of(&self, object: &Value) -> bool {
+        let template = object.pointer(&self.id.kind.pod_template);
+        template::digest(template.unwrap_or(&Value::Null)) == self.template.digest
+    }
+
+    /// Only `--auto-reload-all` has opted it in, and its pods use no source.
+    pub(crate) fn has_nothing_to_record(&self) -> bool {
+        self.policy.is_implicit() && self.template.references.is_empty() && self.has_template()
+    }
+
+    /// Whether the Secrets Store CSI driver may make a Secret for its pods. Such a Secret exists
+    /// only while a pod runs, and this workload may well have none.
+    pub(crate) fn may_sync_secrets(&self) -> bool {
+        let is_class = |it: &Reference| it.source.kind == SourceKind::SecretProviderClass;
+        (self.id.kind.restart != Restart::Patch || self.status.replicas == Some(0))
+            && self.template.references.iter().any(is_class)
+    }
+
     #[must_use]
     pub fn with_template(mut self, template: Arc<Template>) -> Self {
         self.template = template;
@@ -127,6 +149,10 @@ impl Fingerprinter {
             .controller()
             .filter(|owner| is_job && owner.kind == "CronJob");
 
+        let volumes = match policy.is_wave {
+            true => CountedVolumes::All,
+            false => CountedVolumes::Mounted,
+        };
         let mut status = kind.status(&rest);
         status.orphans_pods = metadata.orphans_dependents() && kind.restart == Restart::Patch;
         let count = |containers: &str| items(&template["spec"][containers]).len();
@@ -150,7 +176,7 @@ impl Fingerprinter {
             template: Arc::new(if borrows {
                 Template::default()
             } else {
-                Template::new(template, &rest["spec"]["selector"], &id.namespace)
+                Template::new(template, &rest["spec"]["selector"], &id.namespace, volumes)
             }),
             template_of: borrows.then(|| text(&borrowed["name"]).into()),
             restart_at: restart_at.map(Name::from),
@@ -175,10 +201,7 @@ impl Fingerprinter {
 fn job_exemption(metadata: &Metadata) -> Option<&'static str> {
     if metadata.controller().is_some() {
         Some("another controller owns this Job")
-    } else if HOOK_ANNOTATIONS
-        .iter()
-        .any(|hook| metadata.annotation(hook).is_some())
-    {
+    } else if metadata.hook_phases().next().is_some() {
         Some("this Job is a hook")
     } else {
         None

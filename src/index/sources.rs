@@ -83,6 +83,8 @@ struct Slot {
 #[derive(Default)]
 struct History {
     appeared: u64,
+    /// Its present content took the place of an immutable source's.
+    follows_immutable: bool,
     /// Sorted. Most hold one key, for which a map would take ten times the room.
     keys: Box<[(Name, u64)]>,
 }
@@ -177,6 +179,15 @@ impl Sources {
             .map(|(key, _)| key)
     }
 
+    /// For a source that has changed: whether it was immutable before. A kubelet stops watching
+    /// such a source. If we did not see the change, we go by what the source is now.
+    pub(crate) fn was_immutable(&self, id: &SourceId) -> bool {
+        self.lookup(id).source().is_some_and(|source| {
+            self.history(id)
+                .map_or(source.immutable, |it| it.follows_immutable)
+        })
+    }
+
     fn history(&self, id: &SourceId) -> Option<&History> {
         self.slots.get(id)?.history.as_deref()
     }
@@ -213,8 +224,10 @@ impl Sources {
                 } else {
                     Transition::FromUnknown
                 },
-                slot.map_or(asked.unwrap_or(0), |slot| slot.confirmed),
-                None,
+                slot.as_ref()
+                    .map_or(asked.unwrap_or(0), |slot| slot.confirmed),
+                slot.and_then(|slot| slot.history)
+                    .filter(|it| it.follows_immutable),
             ),
         };
         match (&before, &event) {
@@ -225,7 +238,12 @@ impl Sources {
                 history.get_or_insert_default().appeared = new.version;
             }
             (_, WatchEvent::Present(_)) => {}
-            _ => self.tombstones.push_back((id.clone(), arrival)),
+            (before, _) => {
+                if let Transition::From(old) = before {
+                    history = old.immutable.then(History::of_deleted_immutable);
+                }
+                self.tombstones.push_back((id.clone(), arrival));
+            }
         }
         self.slots.insert(
             id.clone(),
@@ -272,7 +290,15 @@ impl Sources {
 }
 
 impl History {
+    fn of_deleted_immutable() -> Box<Self> {
+        Box::new(Self {
+            follows_immutable: true,
+            ..Self::default()
+        })
+    }
+
     fn note_change(&mut self, old: &Source, new: &Source) {
+        self.follows_immutable = old.immutable;
         let mut keys = BTreeMap::from_iter(std::mem::take(&mut self.keys));
         if keys.len() > new.content.entries().len() + MAX_REMOVED_KEYS {
             keys.retain(|key, _| new.content.get(key).is_some());

@@ -9,7 +9,7 @@ use crate::accessor::Restart;
 use crate::decide::record::Notes;
 use crate::decide::{Change, ChangeKind, Missing};
 use crate::fingerprint::Workload;
-use crate::fingerprint::policy::{HOLD, RUN_WHEN_SUSPENDED};
+use crate::fingerprint::policy::{FLAP_GUARD, HOLD, RUN_WHEN_SUSPENDED};
 
 /// A steady stream of changes postpones a restart by at most this many debounce periods.
 const MAX_DEBOUNCE_PERIODS: u32 = 10;
@@ -42,7 +42,7 @@ pub fn check(workload: &Workload, notes: &Notes, now: Timestamp) -> Result<(), B
     check_hold(workload)?;
     check_suspended(workload)?;
     check_min_interval(workload, notes, now)?;
-    check_flapping(notes, now)?;
+    check_flapping(workload, notes, now)?;
     check_window(workload, now)
 }
 
@@ -80,12 +80,20 @@ pub(crate) fn check_min_interval(
     })
 }
 
-pub(crate) fn check_flapping(notes: &Notes, now: Timestamp) -> Result<(), Blocked> {
-    let allowed = notes.flap.next_allowed().unwrap_or(now);
+pub(crate) fn check_flapping(
+    workload: &Workload,
+    notes: &Notes,
+    now: Timestamp,
+) -> Result<(), Blocked> {
+    let allowed = notes.flap.next_allowed();
+    let allowed = allowed
+        .filter(|_| workload.policy.has_flap_guard)
+        .unwrap_or(now);
     not_before(allowed, now, Reason::Flapping, || {
         format!(
             "its sources keep changing, so restarts are now {} apart; \
-             check whether each restart changes a source again",
+             check whether each restart changes a source again. If the changes are meant, \
+             set {FLAP_GUARD}: \"false\" or --flap-guard=false",
             friendly(notes.flap.spacing())
         )
     })

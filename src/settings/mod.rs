@@ -121,6 +121,13 @@ impl Settings {
                 warnings.push("namespacesToIgnore has no effect when namespaces are listed");
             }
         }
+        let matches_nothing = |it: &Option<Selector>| it.iter().any(Selector::is_contradictory);
+        if matches_nothing(&self.namespace_selector) {
+            warnings.push("namespaceSelector can match nothing: all of its requirements must hold at once; for either of two values, write `key in (a,b)`");
+        }
+        if matches_nothing(&self.resource_label_selector) {
+            warnings.push("resourceLabelSelector can match nothing: all of its requirements must hold at once; for either of two values, write `key in (a,b)`");
+        }
         if self.alert_on_reload != self.alert_webhook_url.is_some() {
             warnings.push("alerts are off: they need both alertOnReload and alertWebhookUrl");
         }

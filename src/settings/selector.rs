@@ -21,6 +21,33 @@ impl Selector {
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
         self.0.matches(labels)
     }
+
+    /// Whether no labels at all can match it, as with `team=a,team=b`.
+    pub(crate) fn is_contradictory(&self) -> bool {
+        let mut by_key = BTreeMap::<String, Vec<Expression>>::new();
+        for expression in self.0.clone() {
+            let (key, _) = operands(&expression);
+            by_key.entry(key.clone()).or_default().push(expression);
+        }
+        by_key.iter().any(|(key, expressions)| {
+            let named = expressions.iter().flat_map(|it| operands(it).1);
+            // No requirement can name this, so it stands for every other value.
+            let values = named.cloned().chain(["*".into()]);
+            let labelled = values.map(|value| BTreeMap::from([(key.clone(), value)]));
+            let mut candidates = labelled.chain([BTreeMap::new()]);
+            !candidates.any(|labels| expressions.iter().all(|it| it.matches(&labels)))
+        })
+    }
+}
+
+fn operands(expression: &Expression) -> (&String, Vec<&String>) {
+    match expression {
+        Expression::In(key, values) | Expression::NotIn(key, values) => {
+            (key, values.iter().collect())
+        }
+        Expression::Equal(key, value) | Expression::NotEqual(key, value) => (key, vec![value]),
+        Expression::Exists(key) | Expression::DoesNotExist(key) => (key, Vec::new()),
+    }
 }
 
 impl FromStr for Selector {
@@ -73,5 +100,27 @@ fn value(text: &str) -> Option<String> {
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_selector_that_no_labels_match_is_contradictory() {
+        for (text, expected) in [
+            ("team=a,team=b", true),
+            ("team,!team", true),
+            ("team=a,team!=a", true),
+            ("team in (a,b),tier=db,team notin (a,b)", true),
+            ("team in (a,b),team!=a", false),
+            ("team,team!=a", false),
+            ("!team,team!=a", false),
+            ("team=a,tier=b", false),
+        ] {
+            let selector: Selector = text.parse().unwrap();
+            assert_eq!(selector.is_contradictory(), expected, "{text}");
+        }
     }
 }

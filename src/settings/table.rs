@@ -53,6 +53,10 @@ settings! {
         min_interval: Duration = Duration::ZERO => DURATION;
         /// Restart only at these times, such as "Mon-Fri 22:00-05:00 Europe/Berlin"
         window: Option<Window> = None => optional("WINDOW");
+        /// Space out the restarts of a workload that restarts again and again
+        flap_guard: bool = true => SWITCH;
+        /// How long a change to a source that is a Helm or Argo CD hook waits for the deploy after it
+        hook_wait: Duration = Duration::from_secs(300) => DURATION;
         /// How many rollouts may be in flight at once; 0 sets no limit
         max_concurrent_rollouts: usize = 0 => codec::COUNT;
         /// Restart one user of a changed source first, and the others only if it succeeds

@@ -40,6 +40,7 @@ mod scope;
 mod secrecy;
 mod sources;
 mod strategies;
+mod surroundings;
 mod waits;
 mod wave;
 mod webhook_mode;

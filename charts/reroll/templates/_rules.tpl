@@ -50,6 +50,14 @@
   {{- if not (and (has "jobs" $ignored) (has "cronjobs" $ignored)) }}
     {{- $rules = append $rules (list "batch" "jobs" (list "create" "delete")) }}
   {{- end }}
+  {{- if not (has "jobs" $ignored) }}
+    {{- $rules = append $rules (list "kueue.x-k8s.io" "workloads" (list "list")) }}
+  {{- end }}
+  {{- if not $settings.namespaces }}
+    {{- range list "mutatingwebhookconfigurations" "mutatingadmissionpolicies" }}
+      {{- $rules = append $rules (list "admissionregistration.k8s.io" . (list "list" "watch")) }}
+    {{- end }}
+  {{- end }}
   {{- if not (has "cronjobs" $ignored) }}
     {{- $rules = append $rules (list "batch" "cronjobs/finalizers" (list "update")) }}
   {{- end }}

@@ -3,6 +3,7 @@
 //! Clean a copy, rehearse its creation, save it, delete the Job, create the copy, drop the saved
 //! one. From the moment that it is saved, every step can be repeated, by any leader.
 
+mod kueue;
 mod saved;
 
 use k8s_openapi::api::core::v1::Secret;
@@ -11,10 +12,10 @@ use serde_json::{Value, json};
 
 pub use saved::SavedJob;
 
-use super::{Actor, Interrupted, patch, version};
+use super::{Actor, Interrupted, dry_run, patch, version};
 use crate::accessor::collection;
 use crate::api::{self, Api, ApiError, Objects, Patch};
-use crate::engine::{Marker, Reply, Write};
+use crate::engine::{Input, Marker, Notice, Reply, Write};
 use crate::fingerprint::WorkloadId;
 use crate::pace::Backoff;
 use crate::watch::{List, Query, Watcher};
@@ -86,6 +87,9 @@ impl Actor {
     pub(super) async fn recreate(&self, write: &Write, marker: &Marker) -> Result<u64, Reply> {
         let (workload, id) = (&write.workload, &write.workload.id);
         let mut job = self.read_unchanged(workload).await?;
+        if kueue::is_admitted(&job) {
+            self.undo_kueues_admission(id, &mut job).await?;
+        }
         patch::mark(&mut job, workload, marker).map_err(Reply::Refused)?;
         let copy = SavedJob::new(job, marker.value().clone(), write.record.as_deref());
         self.rehearse(&id.kind.collection(Some(&id.namespace)), &copy.job)
@@ -108,6 +112,23 @@ impl Actor {
         }
         self.finish(&copy, Some(workload.version), &mut persistence)
             .await
+    }
+
+    async fn undo_kueues_admission(&self, id: &WorkloadId, job: &mut Value) -> Result<(), Reply> {
+        let pod_set = match kueue::queued_pod_set(&self.api, job).await {
+            Ok(pod_set) => pod_set.ok_or("it is gone"),
+            Err(error) if error.is_forbidden() => {
+                Err("reroll may not list workloads.kueue.x-k8s.io")
+            }
+            Err(error) => return Err(error.into()),
+        };
+        kueue::undo_admission(job, pod_set.as_ref().ok());
+        if let Err(why) = pod_set {
+            let notice = Input::Warn(id.clone(), Notice::KeepsFlavor(why));
+            // The receiver is gone only when the controller is ending.
+            let _ = self.inputs.send(notice).await;
+        }
+        Ok(())
     }
 
     /// Checks that a Job could be created once the one in its way is gone.
@@ -256,6 +277,8 @@ impl Actor {
         loop {
             let error = match self.writer()?.patch::<Value>(&path, &handover).await {
                 Ok(patched) => return Ok(version(&patched)),
+                // Admission edits the template at each update, so no write to this Job can land.
+                Err(error) if dry_run::is_template_immutable(&error) => return Ok(version(new)),
                 Err(error) => error,
             };
             // Its owner may have deleted or replaced it. The code alone does not say so: contention

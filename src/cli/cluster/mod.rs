@@ -5,7 +5,7 @@ mod installation;
 mod inventory;
 mod lookup;
 mod neighbours;
-mod unrecorded;
+mod warnings;
 
 use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
@@ -20,7 +20,7 @@ pub use inventory::{Inventory, Reading, Unwatched, labels_of};
 pub use lookup::Found;
 use lookup::{list, query};
 pub use neighbours::Neighbours;
-pub use unrecorded::UnrecordedWaits;
+pub use warnings::{CONTESTED, MUTATING_ADMISSION, RecordWarnings};
 
 use super::args::Program;
 use super::finding::{Finding, shell_word};

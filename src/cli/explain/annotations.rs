@@ -14,7 +14,7 @@ use crate::settings::Settings;
 use crate::text::nearest;
 
 /// The annotations that say when and how, and so do nothing without an opt-in.
-pub const PACING: [&str; 10] = [
+pub const PACING: [&str; 11] = [
     policy::STRATEGY,
     policy::KEYS,
     policy::IGNORE_KEYS,
@@ -24,6 +24,7 @@ pub const PACING: [&str; 10] = [
     policy::HOLD,
     policy::AFTER,
     policy::CANARY,
+    policy::FLAP_GUARD,
     policy::RUN_WHEN_SUSPENDED,
 ];
 

@@ -20,7 +20,9 @@ const GRACE: std::time::Duration = std::time::Duration::from_secs(2);
 pub fn of_controller(session: &Session, workload: Option<&Workload>) -> Vec<Finding> {
     let record = workload.and_then(record_of);
     let is_due = workload.is_some_and(|workload| {
-        workload.is_opted_in() && session.out_of_scope(&workload.id).is_none()
+        workload.is_opted_in()
+            && !workload.has_nothing_to_record()
+            && session.out_of_scope(&workload.id).is_none()
     });
     let is_unanswered = workload
         .zip(record.as_ref())

@@ -10,11 +10,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::args::ExplainArgs;
-use super::cluster::{CONCURRENCY, Found, Inventory, Neighbours, Session, place};
+use super::cluster::{CONCURRENCY, Found, Inventory, Neighbours, RecordWarnings, Session, place};
 use super::finding::Finding;
 use super::state::{ObjectRef, Standing, is_managed};
 use super::{names, output};
 use crate::decide::{Skip, candidates, usage};
+use crate::engine::Notice;
 use crate::engine::record_of;
 use crate::fingerprint::policy::CanaryChoice;
 use crate::fingerprint::{Pattern, SourceId, SourceKind, Workload};
@@ -139,7 +140,19 @@ async fn of_workload(
         .stock(&mut [&mut inventory], ids.iter().cloned())
         .await?;
 
-    let mut findings = findings::of_controller(session, Some(workload));
+    let snapshot = Neighbours::new(session, None)
+        .snapshot([workload].into_iter())
+        .await;
+    let warnings = RecordWarnings::find(session, Some(&workload.id.namespace)).await;
+    let warning = warnings.of(workload);
+    let mut findings = match &warning {
+        Some(warning) => vec![Finding::new("not-recorded", warning.detail.clone())],
+        None => findings::of_controller(session, Some(workload)),
+    };
+    if snapshot.is_marker_at_risk(&workload.id) {
+        let message = Notice::ApplyStripsMarker.text(&workload.id);
+        findings.push(Finding::new("empty-annotations", message));
+    }
     findings.extend(findings::of_workload(session, workload, object));
     findings.extend(idle_patterns);
     for id in &ids {
@@ -150,13 +163,10 @@ async fn of_workload(
         session, &inventory, workload, object,
     ));
     let opted_in = is_managed(session, workload);
-    let snapshot = Neighbours::new(session, None)
-        .snapshot([workload].into_iter())
-        .await;
     Ok(OfWorkload {
         object: (&workload.id).into(),
         opted_in,
-        status: opted_in.then(|| Standing::of(session, &snapshot, workload)),
+        status: opted_in.then(|| Standing::of(session, &snapshot, workload).warned(warning)),
         pacing: if opted_in {
             pacing(workload)
         } else {

@@ -15,9 +15,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::args::RequestArgs;
-use super::cluster::{CONCURRENCY, Follower, Neighbours, Session, Update};
+use super::cluster::{CONCURRENCY, Follower, Neighbours, RecordWarnings, Session, Update};
 use super::output;
-use super::state::Standing;
+use super::state::{NOT_ADOPTED, Standing};
 use crate::accessor::Kind;
 use crate::engine::Snapshot;
 use crate::fingerprint::{Name, Workload, WorkloadId};
@@ -78,15 +78,17 @@ pub async fn run(
         anyhow::bail!(describe(failed).replacen(" is failed", " failed", 1));
     }
     if let Some(first) = with(Answer::Pending).next() {
-        let unanswered = Standing {
-            detail: ticket::NO_ANSWER.into(),
-            ..first.clone()
-        };
-        let first = if first.reason == ticket::UNANSWERED && first.detail.is_empty() {
-            &unanswered
-        } else {
-            first
-        };
+        let mut first = first.clone();
+        if [ticket::UNANSWERED, NOT_ADOPTED].contains(&first.reason) {
+            let warnings = RecordWarnings::find(session, Some(&first.object.namespace)).await;
+            let mut workloads = tickets.values().filter_map(Ticket::workload);
+            let workload = workloads.find(|it| first.object == (&it.id).into());
+            match workload.and_then(|it| warnings.of(it)) {
+                Some(warning) => first.detail = warning.detail,
+                None if first.detail.is_empty() => first.detail = ticket::NO_ANSWER.into(),
+                None => {}
+            }
+        }
         let others = with(Answer::Pending).count() - 1;
         let others = if others == 0 {
             String::new()
@@ -96,7 +98,7 @@ pub async fn run(
         anyhow::bail!(
             "timed out after {}: {}{others}",
             format_duration(timeout),
-            describe(first)
+            describe(&first)
         );
     }
     Ok(())

@@ -9,8 +9,9 @@ use tokio::time::Instant;
 
 use crate::accessor::Restart;
 use crate::accessor::json::text;
+use crate::act::dry_run::changes_template;
 use crate::api::Patch;
-use crate::cli::cluster::Session;
+use crate::cli::cluster::{CONTESTED, MUTATING_ADMISSION, Session};
 use crate::cli::state::{Standing, is_managed};
 use crate::engine::{Report, Snapshot, State, record_of};
 use crate::fingerprint::{Name, RELEASE_VERB, REQUEST_ANNOTATION, Workload};
@@ -20,6 +21,13 @@ use crate::pace::Reason;
 const PATIENCE: Duration = Duration::from_secs(3);
 /// How long a request waits for the workload's controller to report on its spec.
 const LONGEST_YIELD: Duration = Duration::from_secs(2);
+/// A replace or a recreation takes a request away once. This many times is a fight.
+const MAX_LOST_REQUESTS: u32 = 3;
+
+const WOULD_RESTART: &str = "mutating admission would change its pod template at any write, so reroll \
+    cannot be asked about it before its next rollout";
+const STRIPPED: &str = "something keeps removing reroll's annotations from it, as an operator that \
+    owns it may; annotate it through its owner";
 
 pub const UNANSWERED: &str = "unanswered";
 pub const NO_ANSWER: &str = "the controller has not answered; is reroll running?";
@@ -47,6 +55,8 @@ enum Stage {
         replaced: Option<Name>,
     },
     Answered,
+    /// At this version, the request would have restarted the workload.
+    Withheld(u64),
 }
 
 pub struct Ticket {
@@ -56,6 +66,8 @@ pub struct Ticket {
     stage: Stage,
     /// The token that we may have put on the workload.
     token: Option<String>,
+    /// How often the request was taken away unanswered.
+    lost: u32,
     began: Instant,
     last_restart_before: Option<Timestamp>,
 }
@@ -73,6 +85,7 @@ impl Ticket {
             is_gone: false,
             stage: Stage::Unsent,
             token: None,
+            lost: 0,
             began: Instant::now(),
         }
     }
@@ -87,6 +100,9 @@ impl Ticket {
         self.is_gone = view.is_none();
         let Some(view) = view else { return };
         self.workload = view;
+        if matches!(self.stage, Stage::Withheld(version) if version != self.workload.version) {
+            self.stage = Stage::Unsent;
+        }
         let Stage::Sent { version, replaced } = &self.stage else {
             return;
         };
@@ -96,6 +112,7 @@ impl Ticket {
         if self.workload.request.is_none() || self.workload.request == *replaced {
             // A replace, or a Job's recreation, took it away.
             self.stage = Stage::Unsent;
+            self.lost += 1;
         } else if !self.has_open_request() {
             self.stage = Stage::Answered;
         }
@@ -104,6 +121,10 @@ impl Ticket {
     fn has_open_request(&self) -> bool {
         let answered = record_of(&self.workload).and_then(|record| record.body.notes.ack);
         self.workload.request.is_some() && self.workload.request != answered
+    }
+
+    fn is_contested(&self) -> bool {
+        self.lost >= MAX_LOST_REQUESTS
     }
 
     fn has_open_release(&self) -> bool {
@@ -119,7 +140,7 @@ impl Ticket {
         let (status, generation) = (&self.workload.status, self.workload.generation);
         let is_unreported = status.is_reported() && !status.covers(generation);
         let must_yield = must_yield || (is_unreported && self.began.elapsed() < LONGEST_YIELD);
-        if self.stage != Stage::Unsent || self.is_gone || must_yield {
+        if self.stage != Stage::Unsent || self.is_gone || must_yield || self.is_contested() {
             return Ok(());
         }
         let verb = match self.purpose {
@@ -134,7 +155,14 @@ impl Ticket {
             "resourceVersion": version.to_string(),
             "annotations": {REQUEST_ANNOTATION: token},
         }}));
-        let reply = session.api.patch::<Value>(&id.path(), &patch).await;
+        let reply = match changes_template(&session.api, &self.workload, &patch).await {
+            Ok(true) => {
+                (self.stage, self.token) = (Stage::Withheld(*version), None);
+                return Ok(());
+            }
+            Ok(false) => session.api.patch::<Value>(&id.path(), &patch).await,
+            Err(error) => Err(error),
+        };
         if reply.as_ref().is_err_and(|error| !error.may_have_applied()) {
             self.token = None;
         }
@@ -194,6 +222,16 @@ impl Ticket {
             Report::new(Failed, "deleted", "it no longer exists")
         } else if !is_managed(session, &self.workload) {
             Report::new(Failed, "opted-out", "it is no longer opted in")
+        } else if self.is_contested() {
+            Report::new(Failed, CONTESTED, STRIPPED)
+        } else if matches!(self.stage, Stage::Withheld(_)) {
+            // A restart that is due takes admission's change in, and the request can follow it.
+            let state = if self.purpose == Purpose::Wait {
+                Waiting
+            } else {
+                Failed
+            };
+            Report::new(state, MUTATING_ADMISSION, WOULD_RESTART)
         } else if self.stage != Stage::Answered {
             Report::new(Waiting, UNANSWERED, self.silence())
         } else if self.purpose == Purpose::Release {

@@ -23,13 +23,14 @@ pub enum Reason {
     Halted,
     Canary,
     Concurrency,
+    Hook,
     /// Written by a later release.
     #[serde(other)]
     Other,
 }
 
 impl Reason {
-    pub fn as_str(self) -> &'static str {
+    pub const fn as_str(self) -> &'static str {
         match self {
             Self::Debounce => "debounce",
             Self::Notify => "notify",
@@ -48,6 +49,7 @@ impl Reason {
             Self::Halted => "halted",
             Self::Canary => "canary",
             Self::Concurrency => "concurrency",
+            Self::Hook => "hook",
             Self::Other => "other",
         }
     }

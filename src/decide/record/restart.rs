@@ -42,6 +42,9 @@ pub struct LastRestart {
     /// For a deploy: the template before it, for as long as pods of that one run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) replaces: Option<Digest>,
+    /// A cause that took the place of an immutable source, so the pods may lack it after all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) immutable: Option<String>,
     /// The word behind [`Outcome::Other`].
     #[serde(skip)]
     other_outcome: Value,
@@ -93,6 +96,7 @@ impl LastRestart {
             slot_since: None,
             mixed: false,
             replaces: None,
+            immutable: None,
             other_outcome: Value::Null,
             unknown: Map::new(),
         }

@@ -1,6 +1,7 @@
 //! Which namespaces the namespace selector picks. Workloads in the others are known, and left alone.
 
-use crate::engine::{Engine, Notice};
+use super::workloads::problem_notices;
+use crate::engine::Engine;
 use crate::fingerprint::Name;
 
 impl Engine {
@@ -24,13 +25,11 @@ impl Engine {
             if state.record.is_blank() {
                 state.forget_history();
             }
-            let problems = state.workload.policy.problems.iter().cloned();
-            state
-                .told
-                .notices
-                .extend(problems.map(Notice::InvalidAnnotation));
             self.queue.mark(id);
         }
+        let unreported = self.unreported.extract_if(.., |id, _| id.namespace == name);
+        self.effects
+            .extend(unreported.flat_map(|(_, workload)| problem_notices(workload)));
     }
 
     pub(in crate::engine) fn deselect_namespaces(&mut self, is_gone: impl Fn(&Name, u64) -> bool) {

@@ -228,20 +228,11 @@ impl Engine {
 fn is_same(before: Lookup, after: Lookup) -> bool {
     match (before, after) {
         (Lookup::Present(old), Lookup::Present(new)) => {
-            old.content == new.content
-                && (
-                    old.created,
-                    old.ignored,
-                    old.matched,
-                    old.provisional,
-                    &old.ignored_keys,
-                ) == (
-                    new.created,
-                    new.ignored,
-                    new.matched,
-                    new.provisional,
-                    &new.ignored_keys,
-                )
+            let version = new.version;
+            Source {
+                version,
+                ..old.clone()
+            } == *new
         }
         (Lookup::Missing, Lookup::Missing) | (Lookup::Unknown, Lookup::Unknown) => true,
         _ => false,

@@ -139,6 +139,7 @@ impl Engine {
         version: Option<u64>,
         now: Timestamp,
     ) {
+        self.unreported.remove(id);
         if let Some(cronjob) = self.cluster.unmanaged.remove(id) {
             self.wake_cronjob(id, cronjob);
         }
@@ -252,10 +253,13 @@ impl Engine {
     /// Reports unreadable annotations when they first appear, whether or not the workload has
     /// managed to opt in. A CronJob's runs would only repeat their CronJob's.
     fn report_problems(&mut self, workload: &Workload) {
-        if workload.policy.problems.is_empty()
-            || workload.exempt.is_some()
-            || !self.cluster.is_in_scope(&workload.id.namespace)
-        {
+        self.unreported.remove(&workload.id);
+        if workload.policy.problems.is_empty() || workload.exempt.is_some() {
+            return;
+        }
+        if !self.cluster.is_in_scope(&workload.id.namespace) {
+            self.unreported
+                .insert(workload.id.clone(), Arc::new(workload.clone()));
             return;
         }
         let reported = match self.fleet.workloads.get(&workload.id) {
@@ -267,11 +271,19 @@ impl Engine {
                 .map(|unmanaged| unmanaged.problems),
         };
         if reported != Some(problems_digest(workload)) {
-            let subject = Arc::new(workload.clone());
-            let notice =
-                |problem| Effect::Notice(subject.clone(), Notice::InvalidAnnotation(problem));
             self.effects
-                .extend(workload.policy.problems.iter().cloned().map(notice));
+                .extend(problem_notices(Arc::new(workload.clone())));
         }
     }
+}
+
+pub(super) fn problem_notices(workload: Arc<Workload>) -> Vec<Effect> {
+    let notice = |problem| Effect::Notice(workload.clone(), Notice::InvalidAnnotation(problem));
+    workload
+        .policy
+        .problems
+        .iter()
+        .cloned()
+        .map(notice)
+        .collect()
 }

@@ -104,10 +104,15 @@ fn restart(state: &WorkloadState, cluster: &Cluster, now: Timestamp) -> Option<(
         ack: workload.request.clone().or(state.notes.ack.clone()),
         ..state.notes.clone()
     };
-    notes.flap.note_restart(now);
+    if workload.policy.has_flap_guard {
+        notes.flap.note_restart(now);
+    }
 
     let mut last = LastRestart::new(now, &state.causes_with(&changes), &workload.id.namespace);
     last.telling = state.counts_as_canary();
+    last.immutable = cluster
+        .first_cached(&changes)
+        .map(|id| id.relative_to(&workload.id.namespace));
     let is_capped = cluster.settings.max_concurrent_rollouts > 0;
     last.slot_since = state.slot_since().filter(|_| is_capped);
     let is_purely_ours = |earlier: &LastRestart| earlier.is_open() && !earlier.mixed;

@@ -54,11 +54,12 @@ pub const GATES: &[Gate] = {
         gate(&[Notify],            Stops,  Workloads,  notify),
         gate(&[MissingSource],     Stops,  Controller, missing_source),
         gate(&[ActiveRun],         Stops,  Controller, active_run),
+        gate(&[Hook],              Passes, Controller, hook),
         gate(&[InvalidAnnotation], Passes, Workloads,  |it| rules::check_annotations(&it.state.workload)),
         gate(&[Hold],              Passes, Workloads,  |it| rules::check_hold(&it.state.workload)),
         gate(&[Suspended],         Passes, Workloads,  |it| rules::check_suspended(&it.state.workload)),
         gate(&[MinInterval],       Passes, Workloads,  |it| rules::check_min_interval(&it.state.workload, &it.state.notes, it.now)),
-        gate(&[Flapping],          Passes, Workloads,  |it| rules::check_flapping(&it.state.notes, it.now)),
+        gate(&[Flapping],          Passes, Workloads,  |it| rules::check_flapping(&it.state.workload, &it.state.notes, it.now)),
         gate(&[Window],            Passes, Workloads,  |it| rules::check_window(&it.state.workload, it.now)),
         gate(&[After, AfterUnknown, AfterCycle], Passes, Workloads, after),
         gate(&[Halted],            Passes, Workloads,  |it| it.fleet.canaries.check_halt(&it.state.workload.id, it.changes())),
@@ -189,6 +190,30 @@ fn active_run(it: &Applicant) -> Result<(), Blocked> {
         return Err(Blocked::new(Reason::ActiveRun, detail));
     }
     Ok(())
+}
+
+/// A hook is applied first, and the workloads only once the other hooks, such as a migration, are done.
+fn hook(it: &Applicant) -> Result<(), Blocked> {
+    let is_hook = |id| {
+        it.cluster
+            .sources
+            .lookup(id)
+            .source()
+            .is_some_and(|it| it.precedes_deploy)
+    };
+    let hooks = it
+        .state
+        .staleness
+        .pending()
+        .iter()
+        .filter(|(id, _)| is_hook(id));
+    let Some((source, change)) = hooks.min_by_key(|(_, change)| change.since) else {
+        return Ok(());
+    };
+    let ends = later(change.since, it.cluster.settings.hook_wait);
+    rules::not_before(ends, it.now, Reason::Hook, || {
+        format!("{source} is a hook, so a deploy that replaces the pods may follow")
+    })
 }
 
 fn after(it: &Applicant) -> Result<(), Blocked> {

@@ -125,6 +125,12 @@ impl Pass<'_> {
     /// `None` if the record on the workload will do.
     fn record_priority(&mut self) -> Option<Priority> {
         let state = &*self.state;
+        if state.workload.has_nothing_to_record()
+            && state.record.is_blank()
+            && state.notes.ack.is_none()
+        {
+            return None;
+        }
         let (wanted, stored) = (BodyDigest::of(state.body()), state.record.body_in_place());
         // Any write that lands settles one that went unanswered.
         if stored == Some(wanted) && !state.writes.has_unanswered() {
@@ -177,7 +183,7 @@ impl Pass<'_> {
                 reason: wait.reason,
                 changes: state.staleness.changes.clone(),
                 why: refusal.why.clone(),
-                counter: state.record.next_counter() - 1,
+                counter: state.record.shown_counter(),
             });
         }
     }

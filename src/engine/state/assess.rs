@@ -87,6 +87,9 @@ impl WorkloadState {
             },
             Err(_) => return false,
         };
+        if self.comes_or_goes_with_own_pod(before, &used, cluster) {
+            return false;
+        }
         let seen_before = Seen::of(&used_before);
         if self.baseline.get(id).is_none()
             && self.baseline.overflow.is_none()
@@ -117,6 +120,26 @@ impl WorkloadState {
         self.staleness
             .add(id, pending, self.workload.policy.pacing.debounce);
         true
+    }
+
+    /// A Secret that the CSI driver syncs is made when a pod starts, and deleted with the last one.
+    /// Neither is a change, so the baseline follows.
+    fn comes_or_goes_with_own_pod(
+        &mut self,
+        before: Lookup,
+        used: &Use,
+        cluster: &Cluster,
+    ) -> bool {
+        let (source, follows) = match (before.source(), used.lookup.source()) {
+            (None, Some(made)) => (made, true),
+            (Some(deleted), None) => (deleted, cluster.triggers.on_delete),
+            _ => return false,
+        };
+        let is_own = source.synced_by_csi && self.workload.may_sync_secrets();
+        if let Some(seen) = Seen::of(used).filter(|_| is_own && follows) {
+            self.baseline.set(used, seen);
+        }
+        is_own
     }
 
     /// Pods that lack a required key start only when it arrives, and so with the content of that
@@ -307,6 +330,10 @@ impl WorkloadState {
         let absorbed = std::mem::take(&mut self.staleness).changes;
         if !absorbed.is_empty() {
             self.notify(Notice::Absorbed(absorbed.clone()));
+        }
+        if let Some(source) = cluster.first_cached(&absorbed) {
+            let source = source.relative_to(&self.workload.id.namespace);
+            self.notify(Notice::WasImmutable(source));
         }
         absorbed
     }

@@ -24,7 +24,7 @@ use templates::TemplateHistory;
 use writes::Writes;
 pub use writes::{Attempt, Renewal};
 
-use super::delivery::Delivery;
+use super::delivery::{Delivery, MarkerPlace};
 use super::reconcile::gates::Basis;
 use super::rollout::Rollout;
 use super::{Eviction, Notice};
@@ -163,6 +163,12 @@ impl WorkloadState {
 
     pub fn delivery(&self) -> Delivery {
         Delivery::choose(&self.workload, self.notes.last.as_deref())
+    }
+
+    /// Whether the owner's next apply would remove the marker of a restart.
+    pub fn is_marker_at_risk(&self) -> bool {
+        self.workload.policy.apply_strips_marker
+            && self.delivery() == Delivery::Template(MarkerPlace::Annotation)
     }
 
     pub fn notify(&mut self, notice: Notice) {

@@ -147,6 +147,12 @@ impl StoredRecord {
             .saturating_add(1)
     }
 
+    /// The counter of the record on the workload, as far as it is the newest; else zero.
+    pub fn shown_counter(&self) -> u64 {
+        let newest = self.newest.filter(|_| self.is_in_place());
+        newest.map_or(0, |newest| newest.counter)
+    }
+
     /// The body of the newest record, if the workload carries that one.
     pub fn body_in_place(&self) -> Option<BodyDigest> {
         Some(self.newest.filter(|_| self.is_in_place())?.body)
@@ -187,7 +193,9 @@ impl StoredRecord {
         } else {
             later(now, delay)
         };
-        (count == FREE_RESTORATIONS).then_some(Notice::Contested {
+        // `status` goes by the Event, so it is repeated.
+        let is_repeat_due = delay >= LONGEST_RESTORATION_DELAY / 2;
+        (count == FREE_RESTORATIONS || is_repeat_due).then_some(Notice::Contested {
             other_key: self.has_other_key,
         })
     }

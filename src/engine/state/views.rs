@@ -77,6 +77,7 @@ impl WorkloadState {
             if text.as_ref().is_some_and(|it| self.record.is_returning(it)) {
                 self.answer_request();
             }
+            self.writes.retry_record_now();
             if self.is_released() {
                 self.writes.retry_restart_now();
             }
@@ -95,6 +96,9 @@ impl WorkloadState {
         }
         if workload.template == old.template {
             workload.template = old.template.clone();
+        }
+        if workload.template.digest != old.template.digest {
+            self.writes.retry_record_now();
         }
         workload.status.orphans_pods |= old.status.orphans_pods && workload.uid == old.uid;
         self.workload = Arc::new(workload);
@@ -253,7 +257,22 @@ impl WorkloadState {
     }
 
     pub fn replied(&mut self, reply: Reply, arrival: u64, now: Timestamp) {
+        // Its owner never asked for us, and may well protect it against our writes.
+        let is_needless = self.workload.policy.is_implicit()
+            && !self.staleness.is_stale()
+            && !self.has_open_request();
         let (version, notices) = (self.workload.version, &mut self.told.notices);
+        match &reply {
+            Reply::WouldRestart if self.workload.is_opted_in() => {
+                let counter = self.record.shown_counter();
+                notices.push(Notice::RecordWouldRestart { counter });
+            }
+            Reply::Refused(why) if is_needless && !self.writes.is_restarting() => {
+                notices.push(self.writes.give_up_record(why.clone(), now));
+                return;
+            }
+            _ => {}
+        }
         if let Some(attempt) = self.writes.replied(reply, version, arrival, now, notices) {
             self.commit(attempt, now);
         }
@@ -280,6 +299,17 @@ impl WorkloadState {
             self.delivering.awaits_run = run.is_some();
             let changes = mem::take(&mut renewal.changes);
             self.notify(Notice::Restarted { changes, run });
+            let immutable = renewal
+                .notes
+                .last
+                .as_ref()
+                .and_then(|it| it.immutable.clone());
+            self.told
+                .notices
+                .extend(immutable.map(Notice::WasImmutable));
+            if self.is_marker_at_risk() {
+                self.notify(Notice::ApplyStripsMarker);
+            }
             let blocking_pod = renewal.blocking_pod.take();
             self.told
                 .notices

@@ -23,6 +23,10 @@ const ERRORS_THAT_MEAN_REFUSAL: u32 = 3;
 /// every time.
 const CONFLICTS_THAT_MEAN_REFUSAL: (u32, Duration) = (6, Duration::from_secs(5));
 const ENDLESS_CONFLICTS: &str = "the API server answers every write with 404 or 409";
+const ADMISSION_WOULD_RESTART: &str = "mutating admission would change the pod template with it";
+/// When to try a record again that is not expected to land.
+const LONG_DELAY: Duration =
+    Duration::from_secs(Notice::WOULD_RESTART_REPEAT_SECONDS.unsigned_abs());
 
 /// One write, with the state that holds once it has landed.
 #[derive(Clone, Debug)]
@@ -260,6 +264,7 @@ impl Writes {
                 failures.errors = 0;
                 notices.push(failures.refuse(restart, why, now));
             }
+            Reply::WouldRestart => failures.postpone(ADMISSION_WOULD_RESTART.into(), now),
             Reply::Unknown(why) => {
                 failures.errors = failures.errors.saturating_add(1);
                 if failures.errors >= ERRORS_THAT_MEAN_REFUSAL {
@@ -289,6 +294,24 @@ impl Writes {
         }
     }
 
+    /// The workload has changed in a way that may let its record through.
+    pub fn retry_record_now(&mut self) {
+        if let Some(refusal) = &mut self.records.refusal {
+            refusal.retry_at = Timestamp::MIN;
+        }
+    }
+
+    /// Takes in the refusal of a record that can be done without. The notice is for the log alone.
+    pub fn give_up_record(&mut self, why: String, now: Timestamp) -> Notice {
+        (self.flight, self.sending) = (Flight::Idle, None);
+        self.records.postpone(why.clone(), now);
+        Notice::Refused {
+            restart: false,
+            why,
+            is_new: false,
+        }
+    }
+
     pub fn forget_restart_failures(&mut self) {
         self.restarts = Failures::default();
     }
@@ -310,6 +333,14 @@ impl Failures {
         self.conflicts = self.conflicts.saturating_add(1);
         let (count, time) = CONFLICTS_THAT_MEAN_REFUSAL;
         self.conflicts >= count && later(self.first_conflict, time) <= now
+    }
+
+    fn postpone(&mut self, why: String, now: Timestamp) {
+        self.refusal = Some(Box::new(Refusal {
+            why,
+            retry_at: later(now, LONG_DELAY),
+            is_outage: false,
+        }));
     }
 
     fn refuse(&mut self, restart: bool, why: String, now: Timestamp) -> Notice {

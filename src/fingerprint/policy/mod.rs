@@ -21,6 +21,7 @@ pub const WINDOW: &str = "reroll/window";
 pub const HOLD: &str = "reroll/hold";
 pub const AFTER: &str = "reroll/after";
 pub(crate) const CANARY: &str = "reroll/canary";
+pub(crate) const FLAP_GUARD: &str = "reroll/flap-guard";
 pub const RUN_WHEN_SUSPENDED: &str = "reroll/run-when-suspended";
 pub const ROLLOUT_STRATEGY: &str = "reloader.stakater.com/rollout-strategy";
 pub const WAVE_OPT_IN: &str = "wave.pusher.com/update-on-config-change";
@@ -114,6 +115,12 @@ pub struct Policy {
     pub run_when_suspended: bool,
     pub pacing: Pacing,
     pub(crate) canary: CanaryChoice,
+    pub(crate) has_flap_guard: bool,
+    /// It has Wave's opt-in.
+    pub(crate) is_wave: bool,
+    /// The manifest that kubectl last applied has an empty `annotations:` in its pod template.
+    /// Each client-side apply then removes all of the template's annotations.
+    pub(crate) apply_strips_marker: bool,
     pub problems: Box<[Problem]>,
 }
 
@@ -126,6 +133,18 @@ impl Policy {
         let can_match =
             |rules: &Rules| rules.referenced.is_some() || rules.search || !rules.named.is_empty();
         self.rules.iter().any(can_match)
+    }
+
+    /// Whether it has opted in by `--auto-reload-all` alone, so that its owner may not know of us.
+    pub(crate) fn is_implicit(&self) -> bool {
+        let is_annotated = |rules: &Rules| {
+            rules
+                .referenced
+                .is_some_and(|rule| rule != Rule::AutoReloadAll)
+                || rules.search
+                || !rules.named.is_empty()
+        };
+        self.is_opted_in() && !self.rules.iter().any(is_annotated)
     }
 }
 

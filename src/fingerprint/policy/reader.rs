@@ -7,9 +7,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{
-    AFTER, CANARY, CanaryChoice, DEBOUNCE, HOLD, IGNORE_KEYS, KEYS, MIN_INTERVAL, Pacing, Policy,
-    Problem, ROLLOUT_STRATEGY, RUN_WHEN_SUSPENDED, Rule, Rules, STRATEGY, WAVE_CONFIGMAPS,
-    WAVE_OPT_IN, WAVE_SECRETS, WINDOW, annotation_names, list_items,
+    AFTER, CANARY, CanaryChoice, DEBOUNCE, FLAP_GUARD, HOLD, IGNORE_KEYS, KEYS, MIN_INTERVAL,
+    Pacing, Policy, Problem, ROLLOUT_STRATEGY, RUN_WHEN_SUSPENDED, Rule, Rules, STRATEGY,
+    WAVE_CONFIGMAPS, WAVE_OPT_IN, WAVE_SECRETS, WINDOW, annotation_names, list_items,
 };
 use crate::accessor::Restart;
 use crate::fingerprint::metadata::Metadata;
@@ -67,6 +67,11 @@ pub(in crate::fingerprint) fn read(
         canary: reader
             .parse(AnnotationPlace::Either, CANARY, HOLDS, CanaryChoice::parse)
             .unwrap_or_default(),
+        has_flap_guard: reader
+            .parse(AnnotationPlace::Either, FLAP_GUARD, HOLDS, boolean)
+            .unwrap_or(settings.flap_guard),
+        is_wave: wave,
+        apply_strips_marker: applies_null_annotations(metadata, &id.kind.pod_template),
         strategy: reader
             .parse(AnnotationPlace::Either, STRATEGY, HOLDS, str::parse)
             .unwrap_or(settings.reload_strategy),
@@ -270,6 +275,15 @@ impl<'a> Reader<'a> {
             self.problems.push(problem);
         }
     }
+}
+
+fn applies_null_annotations(metadata: &Metadata, pod_template: &str) -> bool {
+    let applied = metadata.annotation("kubectl.kubernetes.io/last-applied-configuration");
+    // Few manifests have one anywhere, and the search spares parsing the rest.
+    let applied = applied.filter(|text| text.contains(r#""annotations":null"#));
+    let applied: Option<Value> = applied.and_then(|text| serde_json::from_str(text).ok());
+    let pointer = || format!("{pod_template}/metadata/annotations");
+    applied.is_some_and(|applied| applied.pointer(&pointer()) == Some(&Value::Null))
 }
 
 fn boolean(value: &str) -> Result<bool, &'static str> {

@@ -26,6 +26,7 @@ impl Request {
 
     pub fn is_write(&self) -> bool {
         !["get", "list", "watch"].contains(&self.verb.as_str())
+            && self.resource != "selfsubjectaccessreviews"
     }
 }
 

@@ -187,8 +187,9 @@ impl Launch {
 
     #[track_caller]
     pub(super) fn grant(&self, rights: &Rights) {
-        if self.scope.is_empty() {
-            rights.grant(&self.home, None);
+        match self.scope.is_empty() {
+            true => Rights::cluster_scoped().and(rights).grant(&self.home, None),
+            false => Rights::cluster_scoped().grant(&self.home, None),
         }
         for ns in &self.scope {
             rights.grant(&self.home, Some(ns));

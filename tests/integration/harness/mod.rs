@@ -28,6 +28,7 @@ mod history;
 mod kind;
 mod kubelet;
 mod launch;
+mod mutator;
 mod namespace;
 mod object;
 mod program;
@@ -45,6 +46,7 @@ pub use {
     fixtures::*,
     kind::*,
     launch::Launch,
+    mutator::MUTATE,
     namespace::{Namespace, config_and_user},
     object::{Object, is_being_deleted},
     program::{Output, Run, reroll_command},

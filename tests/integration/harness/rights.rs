@@ -28,6 +28,7 @@ const AMONG_USERS: &[Rule] = &[
     ("batch", "jobs cronjobs", WORKLOAD),
     ("batch", "jobs", "create delete"),
     ("events.k8s.io", "events", "create"),
+    ("kueue.x-k8s.io", "workloads", "list"),
     ("argoproj.io", "rollouts", WORKLOAD),
     ("apps.openshift.io", "deploymentconfigs", WORKLOAD),
     (
@@ -51,6 +52,18 @@ impl Rights {
 
     pub fn among_users() -> Self {
         Self::of(AMONG_USERS)
+    }
+
+    /// What only a ClusterRole can give. With these, a controller that keeps to one namespace still
+    /// makes the requests of a cluster-wide one.
+    pub fn cluster_scoped() -> Self {
+        let mutators = "mutatingwebhookconfigurations mutatingadmissionpolicies";
+        Self::of(&[("admissionregistration.k8s.io", mutators, "list watch")])
+    }
+
+    pub fn and(mut self, other: &Self) -> Self {
+        self.all.extend(other.all.difference(&other.withheld));
+        self
     }
 
     fn of(rules: &[Rule]) -> Self {

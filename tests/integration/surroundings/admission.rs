@@ -1,0 +1,103 @@
+//! Mutating admission that is newer than the workloads must not turn a record into a restart.
+
+use crate::harness::*;
+
+fn mutated(ns: &Namespace, manifest: Manifest) -> (Object, Object) {
+    ns.app(manifest.label(MUTATE, "true"))
+}
+
+fn dry_runs(reroll: &Controller) -> usize {
+    let requests = reroll.requests();
+    let is_dry_run = |it: &&Request| it.verb == "patch" && it.uri.contains("dryRun");
+    requests.iter().filter(is_dry_run).count()
+}
+
+/// The cases share a cluster, which costs more than all of them.
+#[test]
+fn a_mutating_webhook_turns_no_write_into_a_restart() {
+    let cluster = Cluster::private();
+    let [early, ns] = [(); 2].map(|()| Namespace::on(&cluster));
+    let (held_config, held) = mutated(&early, deployment("held").annotate(HOLD, "true"));
+    let earlier_reroll = early.reroll().adopting([&held]);
+    assert_eq!(dry_runs(&earlier_reroll), 0);
+    let (config, web) = mutated(&ns, deployment("web"));
+    let (job_config, seed) = mutated(&ns, job("seed"));
+    let (_, unselected) = ns.app(deployment("unselected"));
+    web.roll_out_long_ago();
+    await_revision(&held);
+
+    cluster.install_mutating_webhook();
+
+    a_wait_is_told_in_an_event(&held_config, &held);
+    let reroll = ns.reroll().adopting([&unselected]);
+    adoption_leaves_the_template_and_a_change_restarts_once(&config, &web);
+    a_job_is_recreated_for_each_change(&job_config, &seed);
+    reroll.await_no_saved_jobs();
+}
+
+/// The Deployment controller's own write of the revision must not be the one that is mutated.
+fn await_revision(deployment: &Object) {
+    deployment.await_that("its controller's report", |it| {
+        it["status"]["observedGeneration"] == it["metadata"]["generation"]
+    });
+}
+
+fn a_wait_is_told_in_an_event(config: &Object, held: &Object) {
+    config.set("mode", "b");
+
+    held.await_event_saying("WaitNotRecorded", "mutating admission");
+    held.await_status("waiting", "refused");
+    assert!(!held.is_mutated());
+}
+
+fn adoption_leaves_the_template_and_a_change_restarts_once(config: &Object, web: &Object) {
+    assert!(web.await_event("RecordWouldRestart").warning);
+    web.await_status("current", "mutating-admission");
+    let wait = web.ns.ask(&["wait", "deploy/web", "--timeout=2s"], "");
+    assert!(wait.stderr.contains("mutating admission"), "{wait:?}");
+    assert!(!web.is_mutated());
+    assert_eq!(web.get()["metadata"]["generation"], 1);
+
+    config.set("mode", "b");
+
+    web.await_restarts(1);
+    web.roll_out();
+    web.await_outcome("succeeded");
+    web.ns.ask(&["wait", "deploy/web"], "").ok();
+    web.await_status("current", "");
+    let mut sets = web.ns.list(REPLICA_SET);
+    sets.retain(|it| it["metadata"]["ownerReferences"][0]["name"] == "web");
+    assert_eq!(sets.len(), 2);
+}
+
+fn a_job_is_recreated_for_each_change(config: &Object, seed: &Object) {
+    seed.await_event("RecordWouldRestart");
+    for count in 1..=2 {
+        config.set("mode", count.to_string().as_str());
+        seed.await_restarts(count);
+    }
+    assert!(seed.events_of("ReloadFail").is_empty());
+}
+
+#[test]
+fn auto_reload_all_is_quiet_about_a_protected_workload_until_its_restart_is_due() {
+    let ns = Namespace::new();
+    let config = ns.create(config_map("app").data("mode", "a"));
+    let protected = ns.create(stateful_set("protected").env_from(&config));
+    let sourceless = ns.create(stateful_set("sourceless"));
+    let launch = ns.reroll().arg("--auto-reload-all");
+    let reroll = launch.without("patch", "statefulsets").start();
+    reroll.await_log(&["protected", "forbidden"]);
+
+    // The first two retries would have come by now.
+    await_clock(2);
+    ns.barrier();
+    let mut patches = reroll.requests();
+    patches.retain(|it| it.is("patch", "statefulsets"));
+    assert_eq!(patches.len(), 1, "{patches:?}");
+    assert!(protected.events().iter().all(|it| !it.warning));
+    sourceless.await_status("current", "");
+
+    config.set("mode", "b");
+    protected.await_event_saying("ReloadFail", "Cannot restart");
+}
