@@ -1,6 +1,7 @@
 //! What differs between kinds of workload, as data: where the pod template is, how to restart it
 //! and how to read its progress. No other module asks which kind it has.
 
+mod argo;
 pub mod json;
 mod status;
 
@@ -243,7 +244,7 @@ impl Kinds {
                 short_name: Some("ro"),
                 restart_field: Some("/spec/restartAt"),
                 origin: Origin::Extension,
-                ..Accessor::new("argoproj.io/v1alpha1", "Rollout", status::rollout)
+                ..Accessor::new("argoproj.io/v1alpha1", "Rollout", argo::rollout)
             }));
         }
         if settings.is_openshift != Detect::No {

@@ -33,8 +33,8 @@ pub enum Concurrency {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Status {
     /// The generation that the rest describes; `None` if the kind does not say.
-    observed_generation: Option<i64>,
-    progress: Progress,
+    pub(super) observed_generation: Option<i64>,
+    pub(super) progress: Progress,
     /// Why a changed template replaces no pod by itself.
     pub on_hold: Option<&'static str>,
     /// How many pods it should have, where the kind says.
@@ -55,10 +55,12 @@ pub struct Status {
     /// An ordered StatefulSet waits for a pod, and has given none its latest template.
     pub is_untried: bool,
     pub concurrency: Concurrency,
-    /// When a Deployment's controller set the condition that says it has failed.
+    /// When the controller of a Deployment or a Rollout set the condition that says it has failed.
     pub(crate) failed_at: Option<Timestamp>,
     /// Set while an Argo Rollout is aborted: its template is rejected, and its stable pods run.
     pub(crate) abort: Option<Abort>,
+    /// How long a Rollout's steps pause by the clock, in all.
+    pub(crate) timed_pauses: Duration,
     /// A new pod is ready before an old one goes.
     pub(crate) surges: bool,
     /// It is being deleted with `--cascade=orphan`, so its pods will stay.
@@ -67,6 +69,8 @@ pub struct Status {
     pub(crate) has_sole_container: bool,
     /// The generation of the Deployment behind a `workloadRef` that the rest describes.
     pub(crate) lender_generation: Option<i64>,
+    /// This is the status of a Rollout, standing in for that of the Deployment that it refers to.
+    pub(super) is_borrowed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,6 +104,22 @@ impl Status {
         }
     }
 
+    pub(crate) fn has_no_pods_of_its_own(&self) -> bool {
+        self.is_borrowed || self.replicas == Some(0)
+    }
+
+    /// For a Rollout with a `workloadRef`: this status, as that of the Deployment that it refers to.
+    pub(crate) fn for_lender(&self, own: &Self) -> Self {
+        Self {
+            observed_generation: self.lender_generation,
+            lender_generation: None,
+            is_borrowed: true,
+            paused: own.paused,
+            has_sole_container: own.has_sole_container,
+            ..self.clone()
+        }
+    }
+
     /// A changed template leaves no old pod behind.
     pub fn replaces_every_pod(&self) -> bool {
         self.on_hold.is_none() && self.partition == 0
@@ -118,7 +138,7 @@ const PAUSED: &str = "it is paused";
 const PARTITIONED: &str = "its partition covers every pod";
 const ON_DELETE: &str = "its update strategy is OnDelete";
 
-fn count(value: &Value) -> i64 {
+pub(super) fn count(value: &Value) -> i64 {
     number(value).unwrap_or(0).max(0)
 }
 
@@ -126,7 +146,7 @@ fn min_ready(object: &Value) -> Duration {
     Duration::from_secs(count(&object["spec"]["minReadySeconds"]).unsigned_abs())
 }
 
-fn complete_if(done: bool) -> Progress {
+pub(super) fn complete_if(done: bool) -> Progress {
     if done {
         Progress::Complete
     } else {
@@ -134,7 +154,7 @@ fn complete_if(done: bool) -> Progress {
     }
 }
 
-fn failed(reason: &Value, message: &Value) -> Progress {
+pub(super) fn failed(reason: &Value, message: &Value) -> Progress {
     let parts: Vec<&str> = [text(reason), text(message)]
         .into_iter()
         .filter(|part| !part.is_empty())
@@ -142,8 +162,13 @@ fn failed(reason: &Value, message: &Value) -> Progress {
     Progress::Failed(printable(&truncate(&parts.join(": "), MAX_REASON_BYTES)).into())
 }
 
+pub(super) fn failure_time(progress: &Progress, status: &Value) -> Option<Timestamp> {
+    let updated = text(&condition(status, "Progressing")["lastUpdateTime"]);
+    matches!(progress, Progress::Failed(_)).then(|| updated.parse().unwrap_or_default())
+}
+
 /// What every kind with `replicas` and `updatedReplicas` has in common.
-fn replicated(object: &Value) -> Status {
+pub(super) fn replicated(object: &Value) -> Status {
     let (spec, status) = (&object["spec"], &object["status"]);
     let paused = spec["paused"] == true;
     Status {
@@ -171,11 +196,7 @@ pub(super) fn deployment(_: &Accessor, object: &Value) -> Status {
         )
     };
     Status {
-        failed_at: matches!(progress, Progress::Failed(_)).then(|| {
-            text(&progressing["lastUpdateTime"])
-                .parse()
-                .unwrap_or_default()
-        }),
+        failed_at: failure_time(&progress, status),
         progress,
         ..common
     }
@@ -307,24 +328,6 @@ pub(super) fn cronjob(_: &Accessor, object: &Value) -> Status {
             _ => Concurrency::Allow,
         },
         ..Status::default()
-    }
-}
-
-pub(super) fn rollout(_: &Accessor, object: &Value) -> Status {
-    let status = &object["status"];
-    let restart_at = &object["spec"]["restartAt"];
-    let is_restarted = restart_at.is_null() || *restart_at == status["restartedAt"];
-    let progress = match text(&status["phase"]) {
-        "Degraded" => failed(&status["phase"], &status["message"]),
-        "Paused" => Progress::AwaitsOwner("it is paused at a step"),
-        "Healthy" => complete_if(is_restarted),
-        _ => Progress::Rolling,
-    };
-    Status {
-        progress,
-        lender_generation: number(&status["workloadObservedGeneration"]),
-        abort: (status["abort"] == true).then_some(Abort { is_restarted }),
-        ..replicated(object)
     }
 }
 

@@ -266,11 +266,11 @@ impl<'a> EventLoop<'a> {
                     }
                 });
             }
-            Effect::FindOldestPod(workload, selector) => {
+            Effect::CheckPods(workload, selector) => {
                 let (lookups, span) = (lookups(), workload.span());
                 let find = async move {
-                    let created = lookups.oldest_pod(&workload, &selector).await;
-                    Input::OldestPod(workload, created)
+                    let pods = lookups.live_pods(&workload, &selector).await;
+                    Input::LivePods(workload, pods)
                 };
                 self.answer(find.instrument(span));
             }

@@ -6,7 +6,7 @@ use tokio::sync::Semaphore;
 
 use super::Services;
 use crate::api::ApiError;
-use crate::engine::PodSummary;
+use crate::engine::{LivePods, PodSummary};
 use crate::fingerprint::{Fingerprinter, Pod, SourceId, WorkloadId};
 use crate::index::{Resource, Watch, WatchEvent};
 use crate::pace::Backoff;
@@ -73,32 +73,22 @@ impl Lookups {
     }
 
     pub async fn pods(&self, workload: &WorkloadId, selector: &str) -> Result<PodSummary, String> {
-        Ok(self.list_pods(workload, selector).await?.0)
+        let pods = self.list_pods(workload, selector).await?;
+        Ok(PodSummary {
+            last_start: pods.iter().filter_map(|pod| pod.last_start).max(),
+            newest: pods.iter().map(|pod| pod.created).max().unwrap_or_default(),
+        })
     }
 
-    /// When the oldest pod that is not on its way out was created.
-    pub async fn oldest_pod(&self, workload: &WorkloadId, selector: &str) -> Option<i64> {
-        self.list_pods(workload, selector).await.ok()?.1
+    pub async fn live_pods(&self, workload: &WorkloadId, selector: &str) -> Option<LivePods> {
+        LivePods::of(self.list_pods(workload, selector).await.ok()?.into_iter())
     }
 
-    /// The summary, and when the oldest pod that stays was created.
-    async fn list_pods(
-        &self,
-        workload: &WorkloadId,
-        selector: &str,
-    ) -> Result<(PodSummary, Option<i64>), String> {
+    async fn list_pods(&self, workload: &WorkloadId, selector: &str) -> Result<Vec<Pod>, String> {
         let mut backoff = Backoff::default();
         loop {
-            let (mut summary, mut oldest) = (PodSummary::default(), None);
-            let note = |pod: Pod| {
-                summary.last_start = summary.last_start.max(pod.last_start);
-                summary.newest = summary.newest.max(pod.created);
-                if !pod.terminating && !pod.finished {
-                    oldest = Some(pod.created.min(oldest.unwrap_or(i64::MAX)));
-                }
-            };
-            match self.for_each_pod(workload, selector, note).await {
-                Ok(()) => return Ok((summary, oldest)),
+            match self.read_pods(workload, selector).await {
+                Ok(pods) => return Ok(pods),
                 Err(error) if error.is_forbidden() || backoff.failures() >= POD_LIST_TRIES => {
                     let why = format!("cannot list its pods: {error}");
                     let (namespace, workload) = (&*workload.namespace, workload.to_string());
@@ -110,17 +100,13 @@ impl Lookups {
         }
     }
 
-    async fn for_each_pod(
-        &self,
-        workload: &WorkloadId,
-        selector: &str,
-        mut each: impl FnMut(Pod),
-    ) -> Result<(), ApiError> {
+    async fn read_pods(&self, workload: &WorkloadId, selector: &str) -> Result<Vec<Pod>, ApiError> {
         let _permit = self.permits.acquire().await;
         let mut list = List::new(&self.shared.api, Query::pods_of(workload, selector));
+        let mut pods = Vec::new();
         while let Some(json) = list.next().await? {
-            each(Pod::decode(&json).map_err(ApiError::transport)?);
+            pods.push(Pod::decode(&json).map_err(ApiError::transport)?);
         }
-        Ok(())
+        Ok(pods)
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::rivals::Rivals;
 use super::state::WorkloadState;
 use super::unmanaged::UnmanagedWorkloads;
 use crate::accessor::{Kind, Kinds, Restart};
@@ -28,6 +29,7 @@ pub struct Cluster {
     pub is_leading: bool,
     pub sources: Sources,
     pub unmanaged: UnmanagedWorkloads,
+    pub rivals: Rivals,
     /// Under a namespace selector, the namespaces that it picks, each with its arrival.
     pub namespaces: Option<BTreeMap<Name, u64>>,
     /// The Jobs whose saved copies are being finished; `None` until we know.
@@ -49,6 +51,7 @@ impl Cluster {
             is_leading: false,
             sources,
             unmanaged: UnmanagedWorkloads::default(),
+            rivals: Rivals::default(),
             namespaces: None,
             recovering: None,
             last_reports: BTreeMap::new(),
@@ -110,12 +113,18 @@ impl Cluster {
             .find(|id| self.sources.was_immutable(id))
     }
 
+    /// Whether its record is, or may be, kept by another installation.
+    fn is_anothers(&self, state: &WorkloadState) -> bool {
+        let is_refused = |key| !self.rivals.permit(key, &state.workload.id);
+        state.record.is_foreign_format || state.record.other_key().is_some_and(is_refused)
+    }
+
     /// Whether its rollouts are our business. Those of any other must hold up nobody.
     pub fn follows(&self, state: &WorkloadState) -> bool {
         let workload = &state.workload;
         workload.is_opted_in()
             && !state.is_going()
-            && !state.record.is_foreign_format
+            && !self.is_anothers(state)
             && workload.has_template()
             && self.is_in_scope(&workload.id.namespace)
     }
@@ -123,7 +132,7 @@ impl Cluster {
     /// Whether every list that a decision on this workload needs is complete.
     pub fn may_decide(&self, state: &WorkloadState) -> bool {
         let (workload, id) = (&state.workload, &state.workload.id);
-        let is_ours = self.is_in_scope(&id.namespace) && !state.record.is_foreign_format;
+        let is_ours = self.is_in_scope(&id.namespace) && !self.is_anothers(state);
         let own = self.watch_of(&id.kind, &id.namespace);
         if !is_ours || workload.deleting || state.is_deleted() || !own.complete || own.listing {
             return false;
@@ -150,8 +159,9 @@ impl Cluster {
     fn is_listing_for_others(&self, workload: &Workload) -> bool {
         let watches = self.watches();
         let is_ordered = !workload.policy.pacing.after.is_empty();
+        let may_lend = self.settings.is_argo_rollouts && workload.status.has_no_pods_of_its_own();
         (self.is_paced_globally() && watches.is_listing_workloads())
-            || (is_ordered && watches.is_listing_in(&workload.id.namespace))
+            || ((is_ordered || may_lend) && watches.is_listing_in(&workload.id.namespace))
     }
 
     pub fn watch_of(&self, kind: &Kind, namespace: &Name) -> WatchState {

@@ -8,7 +8,7 @@ use kube::runtime::watcher;
 
 use super::Notice;
 use crate::accessor::Kind;
-use crate::fingerprint::{Digest, Name, Rotation, Source, SourceId, Workload, WorkloadId};
+use crate::fingerprint::{Digest, Name, Pod, Rotation, Source, SourceId, Workload, WorkloadId};
 use crate::index::{Watch, WatchEvent};
 
 #[derive(Clone, Debug)]
@@ -52,8 +52,8 @@ pub enum Input {
         workload: WorkloadId,
         until: i64,
     },
-    /// When the oldest pod was created, in Unix seconds; `None` if there is none, or no telling.
-    OldestPod(WorkloadId, Option<i64>),
+    /// `None` if there are none, or they cannot be listed.
+    LivePods(WorkloadId, Option<LivePods>),
     /// What a write in progress has found, and the user should know.
     Warn(WorkloadId, Notice),
 }
@@ -80,6 +80,28 @@ pub struct PodSummary {
     pub newest: i64,
 }
 
+/// A workload's pods that have neither ended nor been deleted.
+#[derive(Clone, Debug, Default)]
+pub struct LivePods {
+    /// When the oldest was created, in Unix seconds.
+    pub(crate) oldest: i64,
+    pub(crate) ready: i64,
+    /// The oldest that is not ready, with its time of creation.
+    pub(crate) unready: Option<(i64, Name)>,
+}
+
+impl LivePods {
+    pub(crate) fn of(pods: impl Iterator<Item = Pod>) -> Option<Self> {
+        let pods: Vec<Pod> = pods.filter(|it| !it.terminating && !it.finished).collect();
+        let unready = pods.iter().filter(|pod| !pod.ready);
+        Some(Self {
+            oldest: pods.iter().map(|pod| pod.created).min()?,
+            ready: pods.iter().map(|pod| i64::from(pod.ready)).sum(),
+            unready: unready.map(|pod| (pod.created, pod.name.clone())).min(),
+        })
+    }
+}
+
 #[derive(Debug)]
 pub enum Effect {
     /// Answered by [`Input::Written`].
@@ -101,8 +123,8 @@ pub enum Effect {
     Watch(Watch),
     Notice(Arc<Workload>, Notice),
     Observed(Observation),
-    /// With the selector of its pods. Answered by [`Input::OldestPod`].
-    FindOldestPod(WorkloadId, Box<str>),
+    /// With the selector of its pods. Answered by [`Input::LivePods`].
+    CheckPods(WorkloadId, Box<str>),
 }
 
 /// Every write is conditional on the resourceVersion of `workload`.

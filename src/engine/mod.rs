@@ -17,6 +17,7 @@ mod messages;
 mod notice;
 mod queue;
 mod reconcile;
+mod rivals;
 mod rollout;
 mod scheduler;
 #[cfg(test)]
@@ -33,8 +34,8 @@ use jiff::Timestamp;
 pub use counts::Counts;
 pub(crate) use delivery::Delivery;
 pub use messages::{
-    Action, Capacity, Effect, Eviction, Input, Marker, Object, Observation, PodSummary, Reply,
-    SourceEvent, Write,
+    Action, Capacity, Effect, Eviction, Input, LivePods, Marker, Object, Observation, PodSummary,
+    Reply, SourceEvent, Write,
 };
 pub use notice::Notice;
 pub(crate) use rollout::State;
@@ -50,7 +51,7 @@ use self::fleet::Fleet;
 use self::intake::WorkloadLists;
 use self::queue::WorkQueue;
 use self::state::{PodCheck, WorkloadState};
-use crate::accessor::Kind;
+use crate::accessor::{Kind, Status};
 use crate::fingerprint::{Fingerprinter, SourceId, Workload, WorkloadId};
 use crate::index::{Resource, Rotations, Users, Watch, WatchEvent};
 use crate::pace::{Until, later};
@@ -68,6 +69,8 @@ pub struct Engine {
     users: Users,
     /// For each Deployment, the Rollouts that borrow its template.
     borrowers: BTreeMap<WorkloadId, BTreeSet<WorkloadId>>,
+    /// For each such Deployment, the Rollout that was last heard of, and its status.
+    borrowed_statuses: BTreeMap<WorkloadId, (WorkloadId, Status)>,
     /// The workloads out of scope that have unreadable annotations, to be reported if that changes.
     unreported: BTreeMap<WorkloadId, Arc<Workload>>,
     /// The sources for which a fresh read is out.
@@ -90,6 +93,7 @@ impl Engine {
             rotations: Rotations::default(),
             users: Users::default(),
             borrowers: BTreeMap::new(),
+            borrowed_statuses: BTreeMap::new(),
             unreported: BTreeMap::new(),
             reading: BTreeSet::new(),
             recovery_deadline: None,
@@ -153,9 +157,8 @@ impl Engine {
                     state.staleness.pods = PodCheck::Known(pods);
                 }
             }),
-            Input::OldestPod(workload, created) => self.update(&workload, |state| {
-                let check = &mut state.delivering.replacement;
-                (check.is_out, check.oldest_pod) = (false, created);
+            Input::LivePods(workload, pods) => self.update(&workload, |state| {
+                state.delivering.replacement.answer(pods, now);
             }),
             Input::Evicted { workload, until } => self.update(&workload, |state| {
                 state.delivering.evicted_until = Some(until);
@@ -169,6 +172,7 @@ impl Engine {
         let own = [
             self.queue.next_deadline(&self.cluster),
             self.recovery_deadline,
+            self.cluster.rivals.next_deadline(),
         ];
         own.into_iter().flatten().chain(lists).min()
     }

@@ -63,6 +63,8 @@ pub enum Notice {
     ApplyStripsMarker,
     /// Why Kueue's Workload of a Job cannot be read.
     KeepsFlavor(&'static str),
+    /// An installation that was there before us is running.
+    OtherInstallation,
 }
 
 impl Notice {
@@ -135,6 +137,7 @@ impl Notice {
             Self::KeyChanged => "KeyChanged",
             Self::Contested { .. } => Self::CONTESTED_REASON,
             Self::RecordWouldRestart { .. } => Self::WOULD_RESTART_REASON,
+            Self::OtherInstallation => "OtherInstallation",
             Self::WasImmutable(_) => "ImmutableSource",
             Self::ApplyStripsMarker => "ApplyStripsMarker",
             Self::KeepsFlavor(_) => "AdmissionKept",
@@ -171,6 +174,7 @@ impl Notice {
             | Self::WasImmutable(_)
             | Self::ApplyStripsMarker
             | Self::KeepsFlavor(_)
+            | Self::OtherInstallation
             | Self::Contested { .. } => true,
             Self::Adopted
             | Self::Absorbed(_)
@@ -256,10 +260,16 @@ impl Notice {
                      resets this template, set reroll/strategy: evict"
                 ),
             },
-            Self::PodBlocks(pod) => format!(
-                "An ordered StatefulSet does not replace a pod that is not ready: delete pod {pod} \
-                 if it stays so, and the new content will roll out"
-            ),
+            Self::PodBlocks(pod) => {
+                let who = match workload.kind.restart_field {
+                    Some(_) => "A Rollout's restart",
+                    None => "An ordered StatefulSet",
+                };
+                format!(
+                    "{who} does not replace a pod that is not ready: delete pod {pod} if it stays \
+                     so, and the new content will roll out"
+                )
+            }
             Self::Resumed => "Resumed: the pause period is over".into(),
             Self::InvalidAnnotation(problem) if problem.holds => {
                 format!("Restarts are held: {problem}")
@@ -303,6 +313,9 @@ impl Notice {
                 "The new Job keeps any node selector and tolerations from Kueue's last admission. \
                  Only the old Job's Workload shows which they are, and {why}"
             ),
+            Self::OtherInstallation => "Two installations of reroll cover this workload. The later \
+                 one leaves alone every workload that the earlier one keeps; stop it, or narrow its scope"
+                .into(),
             Self::KeyChanged => format!(
                 "{RECORD_ANNOTATION} was made with another key, so the workload is adopted anew; \
                  changes from before now are not caught up"

@@ -28,6 +28,9 @@ impl Engine {
                 self.queue.mark(job);
             }
         }
+        if self.cluster.rivals.expire(now) {
+            self.mark_all(|state| state.record.other_key().is_some());
+        }
         let mut reviewed = BTreeSet::new();
         loop {
             let dirty = self.queue.take_dirty();
@@ -95,6 +98,7 @@ impl Engine {
         now: Timestamp,
     ) -> Option<Priority> {
         let mut state = self.fleet.workloads.remove(id)?;
+        self.look_out_for_rival(&mut state, now);
         let mut decision = reconcile(&mut state, &self.cluster, &self.fleet, occasion, now);
         for need in decision.needs {
             self.ask_for(need, &mut state);
@@ -144,6 +148,28 @@ impl Engine {
         sent
     }
 
+    fn look_out_for_rival(&mut self, state: &mut WorkloadState, now: Timestamp) {
+        let has_written = mem::take(&mut state.record.has_predecessor_written);
+        let (cluster, id) = (&self.cluster, &state.workload.id);
+        let would_write = cluster.is_leading
+            && !cluster.settings.dry_run
+            && cluster.is_in_scope(&id.namespace)
+            && state.workload.is_opted_in();
+        let Some(key) = state.record.other_key().filter(|_| would_write) else {
+            return;
+        };
+        if state.record.predecessor() == Some(key) {
+            self.cluster.rivals.meet(key, id, now);
+        }
+        if has_written && self.cluster.rivals.note_write(key, now) {
+            state.notify(Notice::OtherInstallation);
+        }
+        if self.cluster.rivals.is_running(key) {
+            // Its changes are the other's to deal with.
+            state.forget_history();
+        }
+    }
+
     fn ask_for(&mut self, need: Need, state: &mut WorkloadState) {
         let (workload, selector) = (&state.workload.id, &state.workload.template.selector);
         let effect = match (need, selector.clone()) {
@@ -161,12 +187,12 @@ impl Engine {
                     asked,
                 }
             }
-            (Need::OldestPod, Some(selector)) => {
+            (Need::LivePods, Some(selector)) => {
                 let check = &mut state.delivering.replacement;
                 (check.asked_at, check.is_out) = (state.workload.version, true);
-                Effect::FindOldestPod(workload.clone(), selector)
+                Effect::CheckPods(workload.clone(), selector)
             }
-            (Need::FreshRead(_), _) | (Need::Pods | Need::OldestPod, None) => return,
+            (Need::FreshRead(_), _) | (Need::Pods | Need::LivePods, None) => return,
         };
         self.effects.push(effect);
     }

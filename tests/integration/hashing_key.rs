@@ -58,12 +58,37 @@ fn losing_the_key_while_running_costs_no_restart_and_no_later_change() {
 }
 
 #[test]
-fn two_installations_on_one_workload_warn_and_restart_nothing() {
+fn a_later_installation_leaves_alone_what_a_running_one_keeps() {
     let ns = Namespace::new();
-    let (_, web) = ns.app(deployment("web"));
+    let (config, users) = ns.shared_config(6);
+    let _installed = ns.reroll().arg("--halt-on-failure").adopting(&users);
+    let key = users[0].record()["key"].take();
+    config.set("mode", "bad");
+    let (canary, others) = users.split_first().unwrap();
+    await_all_waiting(others, "canary");
 
-    let _both = [ns.reroll().start(), ns.reroll().start()];
+    let later = ns.reroll().start();
 
-    assert!(web.await_event("RecordContested").warning);
-    assert_eq!(web.restarts(), 0);
+    later.await_log(&["WARN", "Two installations of reroll"]);
+    for user in &users {
+        user.await_record("the first key", |record| record["key"] == key);
+    }
+    config.set("mode", "worse");
+    canary.assert_restarts(2);
+    others.iter().for_each(|it| it.assert_restarts(0));
+    let mut writes = later.requests();
+    writes.retain(|it| it.is("patch", "deployments") && it.status == 200);
+    assert!(writes.len() <= 3, "{writes:?}");
+}
+
+#[test]
+fn a_later_installation_takes_over_from_one_that_is_gone_and_misses_no_change_meanwhile() {
+    let ns = Namespace::new();
+    let (config, users) = ns.shared_config(5);
+    ns.reroll().adopting(&users).kill();
+    let _later = ns.reroll().start();
+
+    config.set("mode", "b");
+
+    users.iter().for_each(|user| user.assert_restarts(1));
 }

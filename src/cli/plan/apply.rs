@@ -201,6 +201,10 @@ fn merge_maps(
         let Some(old) = live.get(key).filter(|_| !wanted.contains_key(key)) else {
             continue;
         };
+        // The server would fill it in again.
+        if !holds_user_keys && default_of(field, key, live).as_ref() == Some(old) {
+            continue;
+        }
         // A structure always goes whole, with its defaults.
         let rest = match key.as_str() {
             _ if memory == Memory::LastApplied => Value::Null,
@@ -259,16 +263,20 @@ fn merge_by_key(
     let (live_items, wanted_items, previous_items) =
         (by_key(live), by_key(wanted), by_key(previous));
     let mut merged = wanted.iter().map(|item| {
-        let [live, previous] = [&live_items, &previous_items]
-            .map(|items| items.get(&item.get(key)).copied().unwrap_or(&Value::Null));
+        let [live, previous] = [&live_items, &previous_items].map(|items| {
+            items
+                .get(&identity(key, item))
+                .copied()
+                .unwrap_or(&Value::Null)
+        });
         merge(memory, "", live, item, previous)
     });
     // Others' items keep their places; the manifest's fill the rest, in its order.
     let mut result = Vec::new();
     for item in live {
-        if wanted_items.contains_key(&item.get(key)) {
+        if wanted_items.contains_key(&identity(key, item)) {
             result.extend(merged.next());
-        } else if !previous_items.contains_key(&item.get(key)) {
+        } else if !previous_items.contains_key(&identity(key, item)) {
             result.push(item.clone());
         }
     }
@@ -276,10 +284,26 @@ fn merge_by_key(
     result
 }
 
-type Index<'a> = std::collections::HashMap<Option<&'a Value>, &'a Value>;
+type Identity<'a> = (Option<&'a Value>, Option<&'a str>);
+type Index<'a> = std::collections::HashMap<Identity<'a>, &'a Value>;
+
+/// Two lists may hold a key twice, and tell those items apart by a second field.
+fn identity<'a>(key: &str, item: &'a Value) -> Identity<'a> {
+    let second = match key {
+        "containerPort" => item["protocol"]
+            .as_str()
+            .filter(|it| !["", "TCP"].contains(it)),
+        "topologyKey" => item["whenUnsatisfiable"].as_str(),
+        _ => None,
+    };
+    (item.get(key), second)
+}
 
 fn index_by<'a>(key: &str, items: &'a [Value]) -> Index<'a> {
-    items.iter().map(|item| (item.get(key), item)).collect()
+    items
+        .iter()
+        .map(|item| (identity(key, item), item))
+        .collect()
 }
 
 /// A list without a merge key is replaced whole, unless it differs only by the server's defaults.
@@ -308,6 +332,7 @@ fn default_of(field: &str, key: &str, live: &Map<String, Value>) -> Option<Value
         // The server keeps both spellings, and restores either from the other.
         ("spec", "serviceAccountName") => live.get("serviceAccount")?.clone(),
         ("spec", "serviceAccount") => live.get("serviceAccountName")?.clone(),
+        ("hostPath", "type") | ("grpc", "service") => json!(""),
         ("httpGet", "path") => json!("/"),
         ("httpGet", "scheme") => json!("HTTP"),
         ("fieldRef", "apiVersion") => json!("v1"),

@@ -23,10 +23,10 @@ pub enum Reason {
     Halted,
     Canary,
     Concurrency,
-    Hook,
-    /// Written by a later release.
+    Hook = 18,
+    /// Written by a later release. serde needs it last, and its number is released.
     #[serde(other)]
-    Other,
+    Other = 17,
 }
 
 impl Reason {

@@ -4,6 +4,7 @@ mod lists;
 mod scope;
 mod sources;
 mod watches;
+mod workload_refs;
 mod workloads;
 
 pub use lists::WorkloadLists;

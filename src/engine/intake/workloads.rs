@@ -8,7 +8,7 @@ use crate::accessor::Kind;
 use crate::engine::state::{Arrival, Evidence, WorkloadState};
 use crate::engine::unmanaged::problems_digest;
 use crate::engine::{Effect, Engine, Notice};
-use crate::fingerprint::{Digest, Name, Template, Workload, WorkloadId};
+use crate::fingerprint::{Digest, Name, Workload, WorkloadId};
 use crate::index::{Stamp, Watch};
 use crate::pace::Until;
 
@@ -32,18 +32,13 @@ impl Engine {
             workload.exempt = Some("its kind is switched off");
             workload.record = None;
         }
-        if let Some(template) = self
-            .cluster
-            .lender(&workload)
-            .and_then(|lender| self.template_of(&lender))
-        {
-            workload = workload.with_template(template);
-        }
+        let workload = self.join_with_workload_ref(workload);
         if arrival.event().is_some() && workload.status.covers(workload.generation) {
             self.cluster.last_reports.insert(id.kind.clone(), now);
         }
         self.report_problems(&workload);
         self.lend_template(&workload, arrival);
+        self.lend_status(&workload, arrival);
         self.queue.wake(&Until::Workload(id.clone()));
         if let Some(run) = &workload.run {
             self.wake_cronjob(&id, run.cronjob.clone());
@@ -110,7 +105,7 @@ impl Engine {
         self.reindex(state, &old, arrival);
     }
 
-    fn reindex(&mut self, state: Box<WorkloadState>, old: &Workload, arrival: Arrival) {
+    pub(super) fn reindex(&mut self, state: Box<WorkloadState>, old: &Workload, arrival: Arrival) {
         let new = &state.workload;
         let is_same = Arc::ptr_eq(&old.policy, &new.policy)
             && Arc::ptr_eq(&old.template, &new.template)
@@ -140,6 +135,7 @@ impl Engine {
         now: Timestamp,
     ) {
         self.unreported.remove(id);
+        self.forget_borrower(id);
         if let Some(cronjob) = self.cluster.unmanaged.remove(id) {
             self.wake_cronjob(id, cronjob);
         }
@@ -217,26 +213,6 @@ impl Engine {
             borrowers.remove(&workload.id);
             if borrowers.is_empty() {
                 self.borrowers.remove(&lender);
-            }
-        }
-    }
-
-    fn template_of(&self, id: &WorkloadId) -> Option<Arc<Template>> {
-        match self.fleet.workloads.get(id) {
-            Some(state) => Some(state.workload.template.clone()),
-            None => self.cluster.unmanaged.get(id)?.template.clone(),
-        }
-    }
-
-    fn lend_template(&mut self, lender: &Workload, arrival: Arrival) {
-        for id in self.borrowers.get(&lender.id).cloned().unwrap_or_default() {
-            if let Some(mut state) = self.fleet.workloads.remove(&id) {
-                if lender.template.digest != state.workload.template.digest {
-                    state.templates.lender_generation = lender.generation;
-                }
-                let view = Workload::clone(&state.workload).with_template(lender.template.clone());
-                let old = state.replace_view(view, arrival);
-                self.reindex(state, &old, arrival);
             }
         }
     }

@@ -89,13 +89,8 @@ impl Pass<'_> {
                 // The write that ends the pause has yet to land, and the timeout runs.
                 Some(_) => Progress::Rolling,
             },
-            // An aborted Rollout stays `Degraded`, however well its stable pods restart.
-            Delivery::Field(_) if !last.telling => match workload.status.abort {
-                Some(abort) if abort.is_restarted => Progress::Complete,
-                Some(_) => Progress::Rolling,
-                None => own,
-            },
-            Delivery::Template(_) | Delivery::Field(_) | Delivery::Recreate(_) => own,
+            Delivery::Field(_) => self.progress_of_field_restart(last, own),
+            Delivery::Template(_) | Delivery::Recreate(_) => own,
             Delivery::Evict if last.evict_until == self.state.delivering.evicted_until => {
                 Progress::Complete
             }
@@ -114,7 +109,8 @@ impl Pass<'_> {
         progress: Progress,
         began: Option<Timestamp>,
     ) -> bool {
-        let timeout = self.cluster.settings.rollout_timeout;
+        let pauses = self.state.workload.status.timed_pauses;
+        let timeout = self.cluster.settings.rollout_timeout.saturating_add(pauses);
         match (progress, rollout.outcome) {
             // Scaling a broken workload down stops the harm, and mends nothing.
             (_, Outcome::Failed) if self.state.workload.status.replicas == Some(0) => false,

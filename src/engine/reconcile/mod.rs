@@ -8,6 +8,7 @@
 //! It changes nothing but the workload's own state. Whatever else it needs is in its [`Decision`].
 
 mod deliver;
+mod field;
 mod follow;
 pub mod gates;
 mod observe;
@@ -52,7 +53,7 @@ pub enum Step {
 pub enum Need {
     FreshRead(SourceId),
     Pods,
-    OldestPod,
+    LivePods,
     Watch(Watch),
 }
 

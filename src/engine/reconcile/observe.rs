@@ -157,11 +157,11 @@ impl Pass<'_> {
     /// workload has changed, as its status does when a pod is replaced.
     pub(super) fn are_pods_newer_than(&mut self, time: Timestamp) -> bool {
         let check = &self.state.delivering.replacement;
-        if check.oldest_pod > Some(time.as_second()) {
+        if check.pods.iter().any(|pods| pods.oldest > time.as_second()) {
             return true;
         }
         if !check.is_out && check.asked_at != self.state.workload.version {
-            self.decision.needs.push(Need::OldestPod);
+            self.decision.needs.push(Need::LivePods);
         }
         false
     }

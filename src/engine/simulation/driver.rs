@@ -9,10 +9,12 @@ use serde_json::Value;
 
 use super::model::Model;
 use crate::act::patch;
+use crate::engine::LivePods;
 use crate::engine::{
     Action, Capacity, Effect, Engine, Eviction, Input, Notice, Object, PodSummary, Reply, Snapshot,
     Write,
 };
+use crate::fingerprint::Pod;
 use crate::fingerprint::{Fingerprinter, Key, SourceKind, Workload, WorkloadId};
 use crate::index::{Resource, Watch, WatchEvent};
 use crate::pace::later;
@@ -196,11 +198,14 @@ impl Driver {
                     pods,
                 }
             }
-            Some(Effect::FindOldestPod(workload, _)) => {
-                let oldest = self.model.workloads[&full_name(&workload)]
-                    .pod_starts()
-                    .min();
-                Input::OldestPod(workload, oldest.map(|start| start.as_second()))
+            Some(Effect::CheckPods(workload, _)) => {
+                let starts = self.model.workloads[&full_name(&workload)].pod_starts();
+                let pod = |start: Timestamp| Pod {
+                    created: start.as_second(),
+                    ready: true,
+                    ..Pod::default()
+                };
+                Input::LivePods(workload, LivePods::of(starts.map(pod)))
             }
             // Stands for an order to evict that finds no old pod.
             Some(Effect::Evict(workload, _)) => match self.evictions.remove(&workload) {

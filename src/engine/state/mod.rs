@@ -27,7 +27,7 @@ pub use writes::{Attempt, Renewal};
 use super::delivery::{Delivery, MarkerPlace};
 use super::reconcile::gates::Basis;
 use super::rollout::Rollout;
-use super::{Eviction, Notice};
+use super::{Eviction, LivePods, Notice};
 use crate::decide::record::{Annex, Body, CanaryRef, Notes, Reason, Wait};
 use crate::decide::{Baseline, Change};
 use crate::fingerprint::{Digest, SourceId, Workload};
@@ -132,8 +132,20 @@ pub struct ReplacementCheck {
     /// The workload's resourceVersion when we last asked. Replacing a pod changes its status.
     pub asked_at: u64,
     pub is_out: bool,
-    /// When its oldest pod was created, in Unix seconds.
-    pub oldest_pod: Option<i64>,
+    pub pods: Option<Box<LivePods>>,
+    pub answered: Timestamp,
+    /// How many answers in a row have shown no pod.
+    pub empty_answers: u8,
+}
+
+impl ReplacementCheck {
+    pub fn answer(&mut self, pods: Option<LivePods>, now: Timestamp) {
+        self.empty_answers = match pods {
+            Some(_) => 0,
+            None => self.empty_answers.saturating_add(1),
+        };
+        (self.is_out, self.pods, self.answered) = (false, pods.map(Box::new), now);
+    }
 }
 
 /// What users have been told, and are yet to be.

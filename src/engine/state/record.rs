@@ -60,7 +60,12 @@ pub struct StoredRecord {
     pub is_ours: bool,
     /// It is of a newer format, so we leave the workload alone.
     pub is_foreign_format: bool,
-    has_other_key: bool,
+    /// The key of the record now on the workload, if that is not ours.
+    other_key: Option<Digest>,
+    /// The key and the highest counter of the records that were there before any of ours.
+    predecessor: Option<(Digest, u64)>,
+    /// That key has written a new record. Taken by the engine.
+    pub has_predecessor_written: bool,
     restorations: Backoff,
     next_restoration: Timestamp,
 }
@@ -80,7 +85,7 @@ impl StoredRecord {
         }
         self.shown = shown;
         self.is_ours = self.is_in_place();
-        (self.is_foreign_format, self.has_other_key) = (false, false);
+        (self.is_foreign_format, self.other_key) = (false, None);
         let (text, shown) = text.zip(shown).filter(|_| !self.is_ours)?;
 
         let record = match Record::parse(text) {
@@ -98,8 +103,7 @@ impl StoredRecord {
             return None;
         }
         if !self.is_ours {
-            self.has_other_key = true;
-            notices.extend(self.newest.is_none().then_some(Notice::KeyChanged));
+            self.note_other_key(&record);
             return None;
         }
         let version = RecordVersion {
@@ -121,6 +125,28 @@ impl StoredRecord {
             self.newest = Some(version);
         }
         is_news.then_some(record)
+    }
+
+    fn note_other_key(&mut self, record: &Record) {
+        self.other_key = Some(record.key);
+        match &mut self.predecessor {
+            // An undo brings an old record back, which has no higher counter.
+            Some((key, counter)) if *key == record.key => {
+                self.has_predecessor_written |= record.counter > *counter;
+                *counter = record.counter.max(*counter);
+            }
+            _ if self.newest.is_none() => self.predecessor = Some((record.key, record.counter)),
+            _ => {}
+        }
+    }
+
+    pub fn other_key(&self) -> Option<Digest> {
+        self.other_key
+    }
+
+    /// The key of the record that was there before any of ours.
+    pub fn predecessor(&self) -> Option<Digest> {
+        self.predecessor.map(|(key, _)| key)
     }
 
     /// Whether `text` is an older record that has just taken the place of the one shown.
@@ -196,7 +222,7 @@ impl StoredRecord {
         // `status` goes by the Event, so it is repeated.
         let is_repeat_due = delay >= LONGEST_RESTORATION_DELAY / 2;
         (count == FREE_RESTORATIONS || is_repeat_due).then_some(Notice::Contested {
-            other_key: self.has_other_key,
+            other_key: self.other_key.is_some(),
         })
     }
 

@@ -65,6 +65,10 @@ impl TemplateHistory {
         self.old_failure
             .take_if(|it| Some(*it) != new.status.failed_at);
 
+        if old.restart_at != new.restart_at {
+            self.old_failure = old.status.failed_at;
+        }
+
         let mut change = TemplateChange::None;
         if is_retemplated {
             // An upgraded API server may add a default to the template. That is no deploy, and

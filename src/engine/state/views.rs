@@ -281,6 +281,9 @@ impl WorkloadState {
     /// Makes the state of an attempt that has landed our own.
     pub fn commit(&mut self, attempt: Attempt, now: Timestamp) {
         if let Some(version) = attempt.record {
+            if self.record.is_blank() && self.record.predecessor().is_some() {
+                self.notify(Notice::KeyChanged);
+            }
             if self.record.is_blank() && attempt.restart.is_none() {
                 self.notify(Notice::Adopted);
             } else if self.record.needs_restoration() && attempt.restart.is_none() {
@@ -324,6 +327,7 @@ impl WorkloadState {
         self.annex = mem::take(&mut self.annex).after_restart();
         self.staleness.clear_through(renewal.arrival, renewal.at);
         (self.clearance, self.told.waits) = Default::default();
+        self.delivering.replacement.empty_answers = 0;
         // With no newer pod, the next order equals the one that has ended, and must go out anyway.
         if self.delivering.evicted_until.take().is_some() {
             self.delivering.eviction = None;

@@ -133,3 +133,40 @@ fn plan_refuses_the_null_list_items_that_kubectl_cannot_apply() {
         }
     }
 }
+
+/// A place, and fields of which the server fills in some.
+#[rustfmt::skip]
+const DEFAULTED_CASES: [(&str, &str); 9] = [
+    (CONTAINER, "ports: [{containerPort: 80}]"),
+    (CONTAINER, "ports: [{containerPort: 53}, {containerPort: 53, protocol: UDP}]"),
+    (CONTAINER, "ports: [{containerPort: 80, protocol: TCP}]"),
+    (CONTAINER, "{imagePullPolicy: IfNotPresent, terminationMessagePolicy: File}"),
+    (CONTAINER, "{livenessProbe: {httpGet: {port: 80}}, readinessProbe: {grpc: {port: 80}}, lifecycle: {preStop: {httpGet: {port: 80}}}}"),
+    (CONTAINER, "env: [{name: A, valueFrom: {fieldRef: {fieldPath: metadata.name}}}, {name: B, valueFrom: {resourceFieldRef: {resource: limits.cpu}}}]"),
+    (POD, "{dnsPolicy: ClusterFirst, terminationGracePeriodSeconds: 30}"),
+    (POD, "volumes: [{name: a, hostPath: {path: /a}}, {name: b, secret: {secretName: b}}, {name: c, downwardAPI: {items: [{path: p, fieldRef: {fieldPath: metadata.name}}]}}, {name: d, projected: {sources: [{serviceAccountToken: {path: t}}]}}, {name: e, ephemeral: {volumeClaimTemplate: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}}}]"),
+    (POD, "topologySpreadConstraints: [{topologyKey: zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule}, {topologyKey: zone, maxSkew: 2, whenUnsatisfiable: ScheduleAnyway}]"),
+];
+
+#[test]
+fn plan_and_a_server_side_apply_agree_on_fields_that_the_server_defaults() {
+    let ns = Namespace::new();
+    let _reroll = start(ns.reroll());
+    let (mut live, mut after) = (Vec::new(), Vec::new());
+    for (case, (place, fields)) in DEFAULTED_CASES.into_iter().enumerate() {
+        for (edit, later) in [("kept", fields), ("dropped", "{}")] {
+            let blank = deployment(&format!("case-{case}-{edit}")).replicas(0);
+            let object = ns.apply(with_fields(blank.clone(), place, fields));
+            live.push((object.template(), object));
+            after.push(with_fields(blank, place, later));
+        }
+    }
+
+    let answer = plan(&ns, &after, &["-ojson"]).json();
+
+    let predicted = column(&answer["items"], &["name"]);
+    for (manifest, (template, object)) in after.into_iter().zip(live) {
+        let has_changed = ns.apply(manifest).template() != template;
+        assert_eq!(predicted.contains(&object.name), has_changed, "{object}");
+    }
+}

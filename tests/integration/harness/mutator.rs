@@ -48,6 +48,7 @@ impl Cluster {
         let chain = std::fs::read(pki.join("apiserver.crt")).unwrap();
         let certificates = CertificateDer::pem_slice_iter(&chain).map(Result::unwrap);
         let key = PrivateKeyDer::from_pem_file(pki.join("apiserver.key")).unwrap();
+        #[expect(deprecated, reason = "kube uses ring")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let tls = rustls::ServerConfig::builder_with_provider(provider);
         let tls = tls

@@ -1,8 +1,8 @@
 use super::{generation, namespace};
 use crate::harness::*;
 
-const ROLLOUT: Kind = Kind::new("argoproj.io/v1alpha1", "Rollout", "rollouts");
-const FLAG: &str = "--is-Argo-Rollouts=true";
+pub const ROLLOUT: Kind = Kind::new("argoproj.io/v1alpha1", "Rollout", "rollouts");
+pub const FLAG: &str = "--is-Argo-Rollouts=true";
 
 fn report(rollout: &Object, phase: &str) {
     rollout.patch_status(json!({
@@ -226,4 +226,97 @@ fn a_deploy_through_a_workload_ref_is_a_canary_only_by_argos_report_on_it() {
     users[0].await_status("waiting", "halted");
     report_on_base("Healthy");
     users[0].assert_restarts(1);
+}
+
+const BY_RESTART: [&str; 2] = ["reloader.stakater.com/rollout-strategy", "restart"];
+
+fn pod_of(rollout: &Object, name: &str) -> Object {
+    let spec = json!({"containers": [{"name": "app", "image": "app:1"}]});
+    let pod = manifest(POD, name).label("app", &rollout.name);
+    rollout.ns.create(pod.spec(spec))
+}
+
+fn report_restarted(rollout: &Object) {
+    rollout.patch_status(json!({"restartedAt": rollout.get()["spec"]["restartAt"]}));
+    report(rollout, "Healthy");
+}
+
+#[test]
+fn a_restart_succeeds_only_with_a_ready_pod_whatever_the_phase() {
+    let (config, rollout, reroll) = scene(|it| it.annotate(BY_RESTART[0], BY_RESTART[1]));
+    config.set("mode", "b");
+    rollout.await_restarts(1);
+    pod_of(&rollout, "new");
+
+    report_restarted(&rollout);
+
+    reroll.await_request("a list of the pods", |it| it.is("list", "pods"));
+    assert_eq!(rollout.settle()["last"]["outcome"], "rolling");
+    rollout.start_pods();
+    rollout.await_outcome("succeeded");
+}
+
+#[test]
+fn the_fix_for_a_degraded_restart_is_not_judged_by_the_old_phase_and_names_the_pod() {
+    let (config, rollout, _reroll) = scene(|it| it.annotate(BY_RESTART[0], BY_RESTART[1]));
+    pod_of(&rollout, "broken");
+    let timed_out = json!([{"type": "Progressing", "lastUpdateTime": "2020-01-01T00:00:00Z"}]);
+    rollout.patch_status(json!({"phase": "Degraded", "conditions": timed_out}));
+    await_clock(1);
+
+    config.set("mode", "fixed");
+    rollout.await_restarts(1);
+    report(&rollout, "Degraded");
+
+    rollout.await_event_saying("PodBlocksRollout", "pod broken");
+    rollout.await_status("waiting", "owner");
+    rollout.start_pods();
+    report_restarted(&rollout);
+    rollout.await_outcome("succeeded");
+    assert!(rollout.events_of("RolloutFailed").is_empty());
+}
+
+#[test]
+fn a_timed_pause_is_part_of_the_rollout_and_adds_to_its_timeout() {
+    let ns = namespace();
+    let steps = json!([{"pause": {"duration": "1h"}}, {"pause": {}}]);
+    let strategy = json!({"strategy": {"canary": {"steps": steps}}});
+    let (config, rollout) = ns.app(workload(ROLLOUT, "web").spec(strategy));
+    let launch = ns.reroll().args(&[FLAG, "--rollout-timeout=1s"]);
+    let _reroll = launch.adopting([&rollout]);
+    config.set("mode", "b");
+    rollout.await_restarts(1);
+
+    let pauses = json!([{"reason": "CanaryPauseStep"}]);
+    rollout.patch_status(json!({"currentStepIndex": 0, "pauseConditions": pauses}));
+    report(&rollout, "Paused");
+    await_clock(2);
+
+    assert_eq!(rollout.settle()["last"]["outcome"], "rolling");
+    rollout.patch_status(json!({"currentStepIndex": 1}));
+    rollout.await_outcome("owner");
+}
+
+#[test]
+fn a_deployment_that_lends_its_template_has_the_outcome_of_its_rollout() {
+    let ns = namespace();
+    let (config, base) = ns.app(deployment("base").replicas(0));
+    let reference = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "base"});
+    let rollout = ns.create(manifest(ROLLOUT, "web").spec(json!({"workloadRef": reference})));
+    let report_on_base = |phase: &str| {
+        let seen = generation(&base).to_string();
+        rollout.patch_status(json!({"workloadObservedGeneration": seen, "phase": phase}));
+    };
+    report_on_base("Healthy");
+    let mut reroll = ns.reroll().arg(FLAG).adopting([&base]);
+
+    config.set("mode", "b");
+    base.await_restarts(1);
+    reroll.restart();
+
+    assert_eq!(base.settle()["last"]["outcome"], "rolling");
+    report_on_base("Degraded");
+    base.await_outcome("failed");
+    report_on_base("Healthy");
+    base.await_outcome("succeeded");
 }

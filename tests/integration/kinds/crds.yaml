@@ -24,6 +24,7 @@ spec:
                 restartAt: {type: string, format: date-time}
                 selector: {type: object, x-kubernetes-preserve-unknown-fields: true}
                 template: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                strategy: {type: object, x-kubernetes-preserve-unknown-fields: true}
                 workloadRef:
                   type: object
                   properties: {apiVersion: {type: string}, kind: {type: string}, name: {type: string}}
@@ -37,6 +38,9 @@ spec:
                 message: {type: string}
                 restartedAt: {type: string, format: date-time}
                 workloadObservedGeneration: {type: string}
+                currentStepIndex: {type: integer}
+                conditions: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+                pauseConditions: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}}
                 replicas: {type: integer}
                 updatedReplicas: {type: integer}
                 availableReplicas: {type: integer}

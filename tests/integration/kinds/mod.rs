@@ -5,6 +5,7 @@ mod argo_rollouts;
 mod csi;
 mod custom;
 mod deployment_configs;
+mod real_argo;
 
 use std::sync::LazyLock;
 

@@ -1,0 +1,155 @@
+//! Beside the real Argo Rollouts controller, which no package offers. CONTRIBUTING.md has the command.
+
+use std::process::{Child, Command, Stdio};
+
+use super::argo_rollouts::{FLAG, ROLLOUT};
+use crate::harness::*;
+
+const HALT: &str = "--halt-on-failure";
+
+struct Argo(Child);
+
+impl Drop for Argo {
+    fn drop(&mut self) {
+        self.0.kill().ok();
+        self.0.wait().ok();
+    }
+}
+
+fn start() -> (Namespace, Argo) {
+    let path = |name| std::env::var(name).unwrap_or_else(|_| panic!("set {name}"));
+    let ns = Namespace::on(&Cluster::private());
+    let crds = path("ARGO_ROLLOUTS_CRDS");
+    ns.kubectl(&["apply", "--server-side", "--kustomize", &crds]);
+    ns.kubectl(&["wait", "--for=condition=Established", "crds", "--all"]);
+    let argo = Command::new(path("ARGO_ROLLOUTS_CONTROLLER"))
+        .env_clear()
+        .env("KUBECONFIG", ns.cluster().kubeconfig())
+        .args(["--leader-elect=false", "--metricsPort=0", "--healthzPort=0"])
+        .stderr(Stdio::null())
+        .spawn();
+    (ns, Argo(argo.unwrap()))
+}
+
+fn rollout(name: &str, steps: Value) -> Manifest {
+    let canary = json!({"strategy": {"canary": {"steps": steps}}});
+    workload(ROLLOUT, name).replicas(1).spec(canary)
+}
+
+fn by_restart(name: &str) -> Manifest {
+    rollout(name, json!([])).annotate("reloader.stakater.com/rollout-strategy", "restart")
+}
+
+/// Makes pods ready as they appear, until Argo reports `phase` of the present spec.
+#[track_caller]
+fn run_until(rollout: &Object, phase: &str) {
+    rollout.await_some(phase, || {
+        rollout.start_pods();
+        let it = rollout.get();
+        let is_observed =
+            it["status"]["observedGeneration"] == it["metadata"]["generation"].to_string();
+        (is_observed && it["status"]["phase"] == phase).then_some(())
+    });
+}
+
+#[track_caller]
+fn run_until_succeeded(rollout: &Object, recorded_on: &Object) {
+    recorded_on.await_some("the success", || {
+        rollout.start_pods();
+        (recorded_on.record()["last"]["outcome"] == "succeeded").then_some(())
+    });
+}
+
+fn users(ns: &Namespace, manifests: impl Iterator<Item = Manifest>) -> (Object, Vec<Object>) {
+    let config = ns.create(secret("shared").data("mode", "a"));
+    let users: Vec<_> = manifests
+        .map(|it| ns.create(it.auto().env_from(&config)))
+        .collect();
+    users.iter().for_each(|it| run_until(it, "Healthy"));
+    // Argo restarts only the pods that were created in an earlier second.
+    await_clock(1);
+    (config, users)
+}
+
+#[track_caller]
+fn assert_waiting(others: &[Object], reason: &str) {
+    for other in others {
+        other.assert_restarts(0);
+        other.await_status("waiting", reason);
+    }
+}
+
+#[test]
+#[ignore = "needs the Argo Rollouts controller"]
+fn a_bad_value_takes_one_restart_rollout_down_and_the_fix_names_the_pod_that_blocks_it() {
+    let (ns, _argo) = start();
+    let (config, users) = users(&ns, ["a", "b", "c", "d"].into_iter().map(by_restart));
+    let (canary, others) = users.split_first().unwrap();
+    let _reroll = ns.reroll().args(&[FLAG, HALT]).adopting(&users);
+
+    config.set("mode", "bad");
+    canary.await_that("its pod to be down", |it| {
+        it["status"]["availableReplicas"].is_null()
+    });
+    assert_waiting(others, "canary");
+    canary.patch(json!({"spec": {"progressDeadlineSeconds": 2}}));
+    canary.await_outcome("failed");
+    assert_waiting(others, "halted");
+    let broken = canary.pods().remove(0)["metadata"]["name"].take();
+    let broken = broken.as_str().unwrap();
+
+    config.set("mode", "fixed");
+    canary.await_event_saying("PodBlocksRollout", broken);
+    canary.await_status("waiting", "owner");
+    others[0].await_restarts(1);
+    ns.object(POD, broken).delete();
+    for user in &users {
+        run_until_succeeded(user, user);
+    }
+    assert_eq!(canary.events_of("RolloutFailed").len(), 1);
+    others.iter().for_each(|it| it.assert_restarts(1));
+}
+
+#[test]
+#[ignore = "needs the Argo Rollouts controller"]
+fn only_a_pause_for_a_person_gives_up_the_canarys_turn() {
+    let (ns, _argo) = start();
+    let steps = json!([{"setWeight": 50}, {"pause": {"duration": "8s"}}, {"pause": {}}]);
+    let rollouts = ["a", "b", "c"]
+        .into_iter()
+        .map(|name| rollout(name, steps.clone()));
+    let (config, users) = users(&ns, rollouts);
+    let _reroll = ns.reroll().args(&[FLAG, HALT]).adopting(&users);
+
+    config.set("mode", "b");
+    users[0].await_restarts(1);
+    run_until(&users[0], "Paused");
+
+    assert_waiting(&users[1..], "canary");
+    users[0].await_outcome("owner");
+    users[1].assert_restarts(1);
+    assert_waiting(&users[2..], "canary");
+}
+
+#[test]
+#[ignore = "needs the Argo Rollouts controller"]
+fn a_deployment_behind_a_workload_ref_is_judged_by_its_rollout() {
+    let (ns, _argo) = start();
+    let (config, base) = ns.app(deployment("web").replicas(0));
+    let reference = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+    let spec = json!({"workloadRef": reference, "template": null});
+    let rollout = ns.create(rollout("web", json!([])).spec(spec));
+    run_until(&rollout, "Healthy");
+    let mut reroll = ns.reroll().arg(FLAG).adopting([&base]);
+
+    config.set("mode", "b");
+    base.await_restarts(1);
+    rollout.await_that("a new pod", |it| it["status"]["replicas"] == 2);
+    reroll.restart();
+
+    assert_eq!(base.settle()["last"]["outcome"], "rolling");
+    let wait = ns.ask(&["wait", "deploy/web", "--timeout=2s"], "");
+    assert_eq!(wait.code, Some(1), "{wait:?}");
+    run_until_succeeded(&rollout, &base);
+    base.assert_restarts(1);
+}
