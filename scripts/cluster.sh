@@ -17,6 +17,7 @@
 #   CLUSTER_VERSION      Kubernetes release to take from conda-forge, whatever is on PATH
 #   CLUSTER_ETCD         etcd binary to use
 #   CLUSTER_CONTROLLERS  kube-controller-manager's --controllers, or `none` not to start it
+#   CLUSTER_POLICIES     set to `true` to serve MutatingAdmissionPolicies on 1.34 and 1.35
 #   CLUSTER_RATE         its requests a second (1000), or `default` for Kubernetes' own limits
 set -euo pipefail
 
@@ -147,8 +148,12 @@ start_etcd() {
 }
 
 start_apiserver() {
+  local flags=(--etcd-servers "$(<"$DIR/etcd-url")")
+  if [[ ${CLUSTER_POLICIES:-} == true ]]; then
+    flags+=(--feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true)
+  fi
   echo "$1" >"$STATE/port"
-  start kube-apiserver "$BIN/kube-apiserver" --etcd-servers "$(<"$DIR/etcd-url")" \
+  start kube-apiserver "$BIN/kube-apiserver" "${flags[@]}" \
     --bind-address 127.0.0.1 --secure-port "$1" --cert-dir "$STATE/pki" \
     --advertise-address 127.0.0.1 --endpoint-reconciler-type none \
     --service-cluster-ip-range 10.96.0.0/16 \

@@ -200,7 +200,7 @@ impl Driver {
             }
             Some(Effect::CheckPods(workload, _)) => {
                 let starts = self.model.workloads[&full_name(&workload)].pod_starts();
-                let pod = |start: Timestamp| Pod {
+                let pod = |start: jiff::Timestamp| Pod {
                     created: start.as_second(),
                     ready: true,
                     ..Pod::default()
@@ -222,7 +222,8 @@ impl Driver {
     fn apply(&mut self, name: &str, write: &Write) -> Option<u64> {
         let mut object = self.model.workloads[name].object.clone();
         let version = write.workload.version;
-        let is_unchanged = object["metadata"]["resourceVersion"] == version.to_string();
+        let stored = object["metadata"]["resourceVersion"].as_str();
+        let is_unchanged = stored == Some(&version.to_string());
         match &write.action {
             Action::Record | Action::Resume | Action::Restart { .. } => {
                 let paused_at = &self.fingerprinter.settings.pause_deployment_time_annotation;

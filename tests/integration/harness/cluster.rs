@@ -50,6 +50,13 @@ impl Cluster {
         Self::start(&[("CLUSTER_CONTROLLERS", "none")]).unwrap_or_else(|error| panic!("{error}"))
     }
 
+    /// A private cluster that serves MutatingAdmissionPolicies, if its release has them.
+    pub fn with_mutating_policies() -> Self {
+        let needs_gate = (34..36).contains(&Self::shared().minor_version());
+        let variables = [("CLUSTER_POLICIES", if needs_gate { "true" } else { "" })];
+        Self::start(&variables).unwrap_or_else(|error| panic!("{error}"))
+    }
+
     fn start(variables: &[(&str, &str)]) -> Result<Self, String> {
         let (output, input) = std::io::pipe().unwrap();
         let script = Command::new("bash")

@@ -74,6 +74,36 @@ impl Cluster {
         self.await_mutation();
     }
 
+    /// Before there were policies, this installs the webhook.
+    #[track_caller]
+    pub fn install_mutating_policy(&self) {
+        let version = match self.minor_version() {
+            ..34 => return self.install_mutating_webhook(),
+            34..36 => "v1beta1",
+            _ => "v1",
+        };
+        let create = |plural: &str, spec: Value| {
+            let object = json!({"metadata": {"name": "mutator"}, "spec": spec});
+            let path = format!("{ADMISSION}/{version}/{plural}");
+            self.api().post(&path, &object).ok();
+        };
+        let expression = format!(
+            "[JSONPatch{{op: 'add', path: '/spec/template/metadata/labels/{LABEL}', value: 'true'}}]"
+        );
+        let selector = json!({"matchLabels": {MUTATE: "true"}});
+        let policy = json!({
+            "matchConstraints": {"resourceRules": rules(), "objectSelector": selector},
+            "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": expression}}],
+            "reinvocationPolicy": "Never",
+        });
+        create("mutatingadmissionpolicies", policy);
+        create(
+            "mutatingadmissionpolicybindings",
+            json!({"policyName": "mutator"}),
+        );
+        self.await_mutation();
+    }
+
     #[track_caller]
     fn await_mutation(&self) {
         let probe = deployment("probe").replicas(0).label(MUTATE, "true");

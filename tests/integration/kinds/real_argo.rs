@@ -46,8 +46,8 @@ fn run_until(rollout: &Object, phase: &str) {
     rollout.await_some(phase, || {
         rollout.start_pods();
         let it = rollout.get();
-        let is_observed =
-            it["status"]["observedGeneration"] == it["metadata"]["generation"].to_string();
+        let generation = it["metadata"]["generation"].to_string();
+        let is_observed = it["status"]["observedGeneration"] == generation;
         (is_observed && it["status"]["phase"] == phase).then_some(())
     });
 }

@@ -12,10 +12,21 @@ fn dry_runs(reroll: &Controller) -> usize {
     requests.iter().filter(is_dry_run).count()
 }
 
-/// The cases share a cluster, which costs more than all of them.
 #[test]
 fn a_mutating_webhook_turns_no_write_into_a_restart() {
-    let cluster = Cluster::private();
+    no_write_becomes_a_restart(Cluster::private(), Cluster::install_mutating_webhook);
+}
+
+#[test]
+fn a_mutating_policy_turns_no_write_into_a_restart() {
+    no_write_becomes_a_restart(
+        Cluster::with_mutating_policies(),
+        Cluster::install_mutating_policy,
+    );
+}
+
+/// The cases share a cluster, which costs more than all of them.
+fn no_write_becomes_a_restart(cluster: Cluster, install_mutator: fn(&Cluster)) {
     let [early, ns] = [(); 2].map(|()| Namespace::on(&cluster));
     let (held_config, held) = mutated(&early, deployment("held").annotate(HOLD, "true"));
     let earlier_reroll = early.reroll().adopting([&held]);
@@ -26,7 +37,7 @@ fn a_mutating_webhook_turns_no_write_into_a_restart() {
     web.roll_out_long_ago();
     await_revision(&held);
 
-    cluster.install_mutating_webhook();
+    install_mutator(&cluster);
 
     a_wait_is_told_in_an_event(&held_config, &held);
     let reroll = ns.reroll().adopting([&unselected]);
