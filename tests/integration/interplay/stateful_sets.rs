@@ -103,10 +103,10 @@ fn a_deploy_of_the_fix_that_a_broken_pod_blocks_lets_another_workload_try_it() {
 #[test]
 fn a_job_that_is_created_again_after_an_orphaning_deletion_owes_nothing() {
     let ns = Namespace::new();
-    let (config, old) = ns.app(job("seed").annotate(HOLD, "true"));
+    let (config, old) = ns.app(job("seed"));
     let _reroll = ns.reroll().adopting([&old]);
     config.set("mode", "b");
-    old.await_waiting("hold");
+    old.assert_restarts(1);
 
     ns.kubectl(&["delete", "job", "seed", "--cascade=orphan"]);
     let new = ns.create(job("seed").auto().annotate(HOLD, "true").env_from(&config));
