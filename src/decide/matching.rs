@@ -198,7 +198,8 @@ pub fn missing(workload: &Workload, sources: &Sources) -> Vec<Missing> {
         };
         match sources.lookup(&reference.source) {
             Lookup::Missing
-                if reference.source.kind == SourceKind::Secret && workload.may_sync_secrets() => {}
+                if reference.source.kind == SourceKind::Secret
+                    && workload.may_await_synced_secret() => {}
             Lookup::Missing => missing.push(absent(None)),
             Lookup::Present(source) => {
                 let keys = reference.required_keys.iter();

@@ -129,12 +129,16 @@ impl Cluster {
             && self.is_in_scope(&workload.id.namespace)
     }
 
-    /// Whether every list that a decision on this workload needs is complete.
     pub fn may_decide(&self, state: &WorkloadState) -> bool {
+        let is_ours = self.is_in_scope(&state.workload.id.namespace) && !self.is_anothers(state);
+        is_ours && self.has_lists_for(state)
+    }
+
+    /// Whether the workload exists, and every list that a decision on it needs is complete.
+    pub fn has_lists_for(&self, state: &WorkloadState) -> bool {
         let (workload, id) = (&state.workload, &state.workload.id);
-        let is_ours = self.is_in_scope(&id.namespace) && !self.is_anothers(state);
         let own = self.watch_of(&id.kind, &id.namespace);
-        if !is_ours || workload.deleting || state.is_deleted() || !own.complete || own.listing {
+        if workload.deleting || state.is_deleted() || !own.complete || own.listing {
             return false;
         }
         let is_kind_ready = match id.kind.restart {

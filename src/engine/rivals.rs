@@ -16,10 +16,10 @@ use crate::pace::later;
 const PROBES: usize = 3;
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How long a finding holds. An installation may be removed at any time.
-const MEMORY: Duration = Duration::from_hours(1);
+const MEMORY: Duration = Duration::from_mins(15);
 
 enum Liveness {
-    /// These workloads may be adopted, and the others wait.
+    /// These workloads may be adopted, and the others wait. None may restart.
     Probing(Vec<WorkloadId>),
     Running,
     Gone,
@@ -43,13 +43,12 @@ impl Rivals {
 
     /// A new record has been written with `key`. Returns whether that is news.
     pub fn note_write(&mut self, key: Digest, now: Timestamp) -> bool {
-        let is_news = !self.is_running(key);
-        self.0.insert(key, (Liveness::Running, later(now, MEMORY)));
-        is_news
+        let before = self.0.insert(key, (Liveness::Running, later(now, MEMORY)));
+        !matches!(before, Some((Liveness::Running, _)))
     }
 
-    pub fn is_running(&self, key: Digest) -> bool {
-        matches!(self.0.get(&key), Some((Liveness::Running, _)))
+    pub fn is_probing(&self, key: Digest) -> bool {
+        matches!(self.0.get(&key), Some((Liveness::Probing(_), _)))
     }
 
     /// Whether a workload that carries a record of `key` is ours to write to.

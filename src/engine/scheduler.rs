@@ -17,6 +17,7 @@ use crate::pace::{Reason, Until, later};
 
 /// How long a workload that was deleted without its pods is kept for the one that adopts them.
 const ORPHANS_KEPT: Duration = Duration::from_hours(24);
+const REGRANT_DELAY: Duration = Duration::from_millis(100);
 
 impl Engine {
     /// Decides all that can be decided at `now`, beginning no more writes than there is capacity for.
@@ -29,16 +30,28 @@ impl Engine {
             }
         }
         if self.cluster.rivals.expire(now) {
-            self.mark_all(|state| state.record.other_key().is_some());
+            self.mark_all(|state| {
+                state
+                    .record
+                    .other_key()
+                    .or(state.record.predecessor())
+                    .is_some()
+            });
         }
-        let mut reviewed = BTreeSet::new();
+        let (mut reviewed, mut granted) = (BTreeSet::new(), BTreeSet::new());
         loop {
             let dirty = self.queue.take_dirty();
             if !dirty.is_empty() {
                 self.review(&dirty, now);
                 reviewed.extend(dirty);
             } else if let Some(id) = self.fleet.slots.next_in_line() {
-                self.step(&id, Occasion::SlotGranted, now, now);
+                // A workload that keeps handing its slot back must not keep us in this loop.
+                if granted.insert(id.clone()) {
+                    self.step(&id, Occasion::SlotGranted, now, now);
+                } else {
+                    self.queue
+                        .wait(&id, vec![Until::Time(later(now, REGRANT_DELAY))]);
+                }
             } else if let Some((id, queued)) = self.queue.next_write(capacity, &self.cluster, now) {
                 let left = match self.step(&id, Occasion::MayWrite, queued, now) {
                     Some(Priority::Restart) => &mut capacity.restarts,
@@ -158,15 +171,16 @@ impl Engine {
         let Some(key) = state.record.other_key().filter(|_| would_write) else {
             return;
         };
-        if state.record.predecessor() == Some(key) {
+        if state.record.predecessor() == Some(key) && cluster.has_lists_for(state) {
             self.cluster.rivals.meet(key, id, now);
         }
-        if has_written && self.cluster.rivals.note_write(key, now) {
-            state.notify(Notice::OtherInstallation);
-        }
-        if self.cluster.rivals.is_running(key) {
-            // Its changes are the other's to deal with.
+        if has_written {
+            // The other has dealt with what has changed so far. Later changes stay pending, in case
+            // it stops.
             state.forget_history();
+            if self.cluster.rivals.note_write(key, now) {
+                state.notify(Notice::OtherInstallation);
+            }
         }
     }
 
@@ -283,7 +297,7 @@ impl Engine {
     }
 
     fn post_canary_part(&mut self, state: &WorkloadState, now: Timestamp) {
-        // Nothing limits the wait for a workload that offers to be the canary.
+        // Others wait for an offer without a timeout, so only a workload that can restart may make one.
         let can_restart = self.cluster.may_decide(state) && state.clearance != Clearance::Expired;
         for source in self
             .fleet

@@ -64,6 +64,8 @@ pub(super) struct Metadata<'a> {
 pub(super) struct KnownLabels {
     #[serde(rename = "secrets-store.csi.k8s.io/managed")]
     pub synced_by_csi: Option<IgnoredAny>,
+    #[serde(rename = "kueue.x-k8s.io/queue-name")]
+    pub kueue_queue: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]

@@ -222,7 +222,7 @@ impl Fingerprinter {
     }
 }
 
-/// A `pre-install` hook is left out: it stays as it is while the workloads run.
+/// `pre-install` does not count, since no workload runs yet when that is applied.
 fn is_before_deploy(phase: &str) -> bool {
     let phases = ["pre-upgrade", "pre-rollback", "PreSync"];
     phases.iter().any(|it| it.eq_ignore_ascii_case(phase))

@@ -16,7 +16,7 @@ use super::{
     template,
 };
 use crate::accessor::json::{items, text};
-use crate::accessor::{Kind, Origin, Restart, Status};
+use crate::accessor::{Kind, Origin, Progress, Restart, Status};
 use crate::text::{printable, truncate};
 
 pub const RECORD_ANNOTATION: &str = "reroll/state";
@@ -91,12 +91,19 @@ impl Workload {
         self.policy.is_implicit() && self.template.references.is_empty() && self.has_template()
     }
 
-    /// Whether the Secrets Store CSI driver may make a Secret for its pods. Such a Secret exists
-    /// only while a pod runs, and this workload may well have none.
-    pub(crate) fn may_sync_secrets(&self) -> bool {
+    pub(crate) fn mounts_a_class(&self) -> bool {
         let is_class = |it: &Reference| it.source.kind == SourceKind::SecretProviderClass;
-        (self.id.kind.restart != Restart::Patch || self.status.replicas == Some(0))
-            && self.template.references.iter().any(is_class)
+        self.template.references.iter().any(is_class)
+    }
+
+    /// Whether a missing Secret may be one that the CSI driver makes only while a pod runs.
+    pub(crate) fn may_await_synced_secret(&self) -> bool {
+        let may_have_no_pod = match self.id.kind.restart {
+            Restart::Trigger => true,
+            Restart::Recreate => self.status.progress(self.generation) != Progress::Rolling,
+            Restart::Patch => self.status.replicas == Some(0),
+        };
+        may_have_no_pod && self.mounts_a_class()
     }
 
     #[must_use]
@@ -155,6 +162,10 @@ impl Fingerprinter {
         };
         let mut status = kind.status(&rest);
         status.orphans_pods = metadata.orphans_dependents() && kind.restart == Restart::Patch;
+        if metadata.labels.iter().any(|it| it.kueue_queue.is_some()) && is_job {
+            // It is suspended until Kueue admits it, and waits for no person.
+            status.on_hold = None;
+        }
         let count = |containers: &str| items(&template["spec"][containers]).len();
         status.has_sole_container = count("containers") + count("initContainers") == 1;
 

@@ -92,7 +92,7 @@ pub(crate) fn check_flapping(
     not_before(allowed, now, Reason::Flapping, || {
         format!(
             "its sources keep changing, so restarts are now {} apart; \
-             check whether each restart changes a source again. If the changes are meant, \
+             check whether each restart changes a source again. If the changes are intended, \
              set {FLAP_GUARD}: \"false\" or --flap-guard=false",
             friendly(notes.flap.spacing())
         )

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::accessor::collection;
 use crate::accessor::json::{items, text};
 use crate::api::{Api, ApiError, escape};
+use crate::engine::Notice;
 
 const API_VERSIONS: [&str; 2] = ["kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1"];
 const LABELS: [&str; 3] = [
@@ -19,18 +20,33 @@ const ANNOTATIONS: [&str; 2] = [
     "kueue.x-k8s.io/workload",
     "kueue.x-k8s.io/workload-slice-name",
 ];
+const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
 const TOPOLOGY_GATE: &str = "kueue.x-k8s.io/topology";
 const MIN_PARALLELISM: &str = "kueue.x-k8s.io/job-min-parallelism";
 const COMPLETIONS_FOLLOW: &str = "kueue.x-k8s.io/job-completions-equal-parallelism";
 
-pub fn is_admitted(job: &Value) -> bool {
+/// Leaves a Job alone that Kueue has not admitted. Returns a Warning if a part of the admission stays.
+pub async fn requeue(api: &Api, job: &mut Value) -> Result<Option<Notice>, ApiError> {
+    if !is_admitted(job) {
+        return Ok(None);
+    }
+    let pod_set = match queued_pod_set(api, job).await {
+        Ok(pod_set) => pod_set.ok_or("it is gone"),
+        Err(error) if error.is_forbidden() => Err("reroll may not list workloads.kueue.x-k8s.io"),
+        Err(error) => return Err(error),
+    };
+    undo_admission(job, pod_set.as_ref().ok());
+    Ok(pod_set.err().map(Notice::KeepsFlavor))
+}
+
+fn is_admitted(job: &Value) -> bool {
     let metadata = &job["spec"]["template"]["metadata"];
     let has = |field: &str, names: &[&str]| names.iter().any(|it| metadata[field][it].is_string());
     has("labels", &LABELS) || has("annotations", &ANNOTATIONS)
 }
 
 /// The pod set that Kueue noted when the Job was queued; `None` if its Workload is gone.
-pub async fn queued_pod_set(api: &Api, job: &Value) -> Result<Option<Value>, ApiError> {
+async fn queued_pod_set(api: &Api, job: &Value) -> Result<Option<Value>, ApiError> {
     let (namespace, uid) = (&job["metadata"]["namespace"], &job["metadata"]["uid"]);
     let selector = escape(&format!("kueue.x-k8s.io/job-uid={}", text(uid)));
     for api_version in API_VERSIONS {
@@ -46,15 +62,19 @@ pub async fn queued_pod_set(api: &Api, job: &Value) -> Result<Option<Value>, Api
 }
 
 /// Without the `pod_set`, only what bears Kueue's name can be told from the owner's own settings.
-pub fn undo_admission(job: &mut Value, pod_set: Option<&Value>) {
+fn undo_admission(job: &mut Value, pod_set: Option<&Value>) {
     let nulls = |names: &[&str]| Value::from_iter(names.iter().map(|name| (*name, Value::Null)));
     let gates = items(&job["spec"]["template"]["spec"]["schedulingGates"]).iter();
     let gates: Vec<&Value> = gates.filter(|it| it["name"] != TOPOLOGY_GATE).collect();
-    let edit = json!({"spec": {"suspend": true, "template": {
+    let edit = json!({"spec": {"template": {
         "metadata": {"labels": nulls(&LABELS), "annotations": nulls(&ANNOTATIONS)},
         "spec": {"schedulingGates": (!gates.is_empty()).then_some(gates)},
     }}});
     json_patch::merge(job, &edit);
+    // A Job that Kueue no longer manages would stay suspended for ever.
+    if pod_set.is_some() || job["metadata"]["labels"][QUEUE_LABEL].is_string() {
+        job["spec"]["suspend"] = true.into();
+    }
     let Some(pod_set) = pod_set else {
         return;
     };

@@ -15,7 +15,7 @@ pub use saved::SavedJob;
 use super::{Actor, Interrupted, dry_run, patch, version};
 use crate::accessor::collection;
 use crate::api::{self, Api, ApiError, Objects, Patch};
-use crate::engine::{Input, Marker, Notice, Reply, Write};
+use crate::engine::{Input, Marker, Reply, Write};
 use crate::fingerprint::WorkloadId;
 use crate::pace::Backoff;
 use crate::watch::{List, Query, Watcher};
@@ -87,14 +87,16 @@ impl Actor {
     pub(super) async fn recreate(&self, write: &Write, marker: &Marker) -> Result<u64, Reply> {
         let (workload, id) = (&write.workload, &write.workload.id);
         let mut job = self.read_unchanged(workload).await?;
-        if kueue::is_admitted(&job) {
-            self.undo_kueues_admission(id, &mut job).await?;
-        }
+        let warning = kueue::requeue(&self.api, &mut job).await?;
         patch::mark(&mut job, workload, marker).map_err(Reply::Refused)?;
         let copy = SavedJob::new(job, marker.value().clone(), write.record.as_deref());
         self.rehearse(&id.kind.collection(Some(&id.namespace)), &copy.job)
             .await?;
 
+        if let Some(warning) = warning {
+            // The receiver is gone only when the controller is ending.
+            let _ = self.inputs.send(Input::Warn(id.clone(), warning)).await;
+        }
         let mut persistence = self.persistence(id, &copy);
         if let Err(error) = self.secrets(self.writer()?).create(&copy.to_secret()).await {
             let refusal = Reply::Refused(format!(
@@ -112,23 +114,6 @@ impl Actor {
         }
         self.finish(&copy, Some(workload.version), &mut persistence)
             .await
-    }
-
-    async fn undo_kueues_admission(&self, id: &WorkloadId, job: &mut Value) -> Result<(), Reply> {
-        let pod_set = match kueue::queued_pod_set(&self.api, job).await {
-            Ok(pod_set) => pod_set.ok_or("it is gone"),
-            Err(error) if error.is_forbidden() => {
-                Err("reroll may not list workloads.kueue.x-k8s.io")
-            }
-            Err(error) => return Err(error.into()),
-        };
-        kueue::undo_admission(job, pod_set.as_ref().ok());
-        if let Err(why) = pod_set {
-            let notice = Input::Warn(id.clone(), Notice::KeepsFlavor(why));
-            // The receiver is gone only when the controller is ending.
-            let _ = self.inputs.send(notice).await;
-        }
-        Ok(())
     }
 
     /// Checks that a Job could be created once the one in its way is gone.

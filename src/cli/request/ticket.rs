@@ -11,7 +11,7 @@ use crate::accessor::Restart;
 use crate::accessor::json::text;
 use crate::act::dry_run::changes_template;
 use crate::api::Patch;
-use crate::cli::cluster::{CONTESTED, MUTATING_ADMISSION, Session};
+use crate::cli::cluster::{CONTESTED, MUTATING_ADMISSION, RecordWarnings, Session};
 use crate::cli::state::{Standing, is_managed};
 use crate::engine::{Report, Snapshot, State, record_of};
 use crate::fingerprint::{Name, RELEASE_VERB, REQUEST_ANNOTATION, Workload};
@@ -68,6 +68,8 @@ pub struct Ticket {
     token: Option<String>,
     /// How often the request was taken away unanswered.
     lost: u32,
+    /// While the request is withheld: when we last looked for Events, and what they said.
+    warning: Option<(Instant, Option<Report>)>,
     began: Instant,
     last_restart_before: Option<Timestamp>,
 }
@@ -86,6 +88,7 @@ impl Ticket {
             stage: Stage::Unsent,
             token: None,
             lost: 0,
+            warning: None,
             began: Instant::now(),
         }
     }
@@ -133,6 +136,7 @@ impl Ticket {
 
     /// Sends the request if that is due. One that loses a race is left for the next call.
     pub async fn send(&mut self, session: &Session) -> anyhow::Result<()> {
+        self.read_warnings_if_withheld(session).await;
         // Overwriting someone's release would cancel it.
         let must_yield = self.purpose == Purpose::Wait && self.has_open_release();
         // A write that overtakes the Deployment controller's first report on a new template
@@ -190,6 +194,22 @@ impl Ticket {
         Ok(())
     }
 
+    /// A restart that is due comes within the debounce, and the request can follow it. After that,
+    /// only an Event would tell of a restart that waits.
+    async fn read_warnings_if_withheld(&mut self, session: &Session) {
+        let (id, debounce) = (&self.workload.id, self.workload.policy.pacing.debounce);
+        if matches!(self.stage, Stage::Withheld(_))
+            && self.began.elapsed() >= debounce.saturating_add(PATIENCE)
+            && self.warning.iter().all(|(at, _)| at.elapsed() >= PATIENCE)
+        {
+            session.note(format!(
+                "{id}: {WOULD_RESTART}; this goes by its record and its Events"
+            ));
+            let warnings = RecordWarnings::find(session, Some(&id.namespace)).await;
+            self.warning = Some((Instant::now(), warnings.of(&self.workload)));
+        }
+    }
+
     /// Takes back an unanswered release, which would otherwise go off whenever a controller starts.
     pub async fn withdraw(&self, session: &Session) {
         let is_open = self.purpose == Purpose::Release && self.stage != Stage::Answered;
@@ -215,7 +235,10 @@ impl Ticket {
 
     pub fn verdict(&self, session: &Session, snapshot: &Snapshot) -> (Answer, Standing) {
         use State::{Failed, Waiting};
-        let standing = Standing::of(session, snapshot, &self.workload);
+        let is_withheld = matches!(self.stage, Stage::Withheld(_));
+        let warning = self.warning.clone().filter(|_| is_withheld);
+        let standing = Standing::of(session, snapshot, &self.workload)
+            .warned(warning.and_then(|(_, report)| report));
         let report = if self.is_gone && self.workload.id.kind.restart == Restart::Recreate {
             Report::new(Waiting, "deleted", "until it is created again")
         } else if self.is_gone {
@@ -224,15 +247,11 @@ impl Ticket {
             Report::new(Failed, "opted-out", "it is no longer opted in")
         } else if self.is_contested() {
             Report::new(Failed, CONTESTED, STRIPPED)
-        } else if matches!(self.stage, Stage::Withheld(_)) {
-            // A restart that is due takes admission's change in, and the request can follow it.
-            let state = if self.purpose == Purpose::Wait {
-                Waiting
-            } else {
-                Failed
-            };
-            Report::new(state, MUTATING_ADMISSION, WOULD_RESTART)
-        } else if self.stage != Stage::Answered {
+        } else if is_withheld && self.purpose == Purpose::Release {
+            Report::new(Failed, MUTATING_ADMISSION, WOULD_RESTART)
+        } else if is_withheld && self.warning.is_none() {
+            Report::new(Waiting, MUTATING_ADMISSION, WOULD_RESTART)
+        } else if self.stage != Stage::Answered && !is_withheld {
             Report::new(Waiting, UNANSWERED, self.silence())
         } else if self.purpose == Purpose::Release {
             return self.after_release(standing);

@@ -42,7 +42,7 @@ pub struct LastRestart {
     /// For a deploy: the template before it, for as long as pods of that one run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) replaces: Option<Digest>,
-    /// A cause that took the place of an immutable source, so the pods may lack it after all.
+    /// A changed source that replaced an immutable one. A kubelet may still serve the old content.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) immutable: Option<String>,
     /// The word behind [`Outcome::Other`].

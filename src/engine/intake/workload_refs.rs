@@ -30,7 +30,8 @@ impl Engine {
     pub(super) fn lend_template(&mut self, lender: &Workload, arrival: Arrival) {
         for id in self.borrowers.get(&lender.id).cloned().unwrap_or_default() {
             if let Some(mut state) = self.fleet.workloads.remove(&id) {
-                if lender.template.digest != state.workload.template.digest {
+                let is_recreated = lender.generation < state.templates.lender_generation;
+                if is_recreated || lender.template.digest != state.workload.template.digest {
                     state.templates.lender_generation = lender.generation;
                 }
                 let view = Workload::clone(&state.workload).with_template(lender.template.clone());

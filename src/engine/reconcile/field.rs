@@ -10,6 +10,8 @@ use crate::pace::later;
 
 /// How soon to look at the pods again while they contradict the status.
 const RECHECK: Duration = Duration::from_secs(2);
+/// The same, once the restart has failed or waits for its owner.
+const LATE_RECHECK: Duration = Duration::from_secs(10);
 /// After this many lists that show no pod, we take it that we cannot see them.
 const MAX_EMPTY_ANSWERS: u8 = 3;
 
@@ -25,7 +27,7 @@ impl Pass<'_> {
             (Some(abort), _) if !last.telling && abort.is_restarted => Progress::Complete,
             (Some(_), _) if !last.telling => Progress::Rolling,
             // Argo says `Healthy` for a moment after it has evicted the last old pod.
-            (_, Progress::Complete) if !self.has_ready_pods() => Progress::Rolling,
+            (_, Progress::Complete) if !self.has_ready_pods(last) => Progress::Rolling,
             // It was `Degraded` before this restart.
             (_, Progress::Rolling)
                 if workload.status.failed_at.is_some()
@@ -38,12 +40,16 @@ impl Pass<'_> {
         }
     }
 
-    fn has_ready_pods(&mut self) -> bool {
+    fn has_ready_pods(&mut self, last: &LastRestart) -> bool {
         let (workload, check) = (&self.state.workload, &self.state.delivering.replacement);
         let wanted = workload.status.replicas.unwrap_or(1);
         let is_blind =
             workload.template.selector.is_none() || check.empty_answers >= MAX_EMPTY_ANSWERS;
-        let recheck_at = later(check.answered, RECHECK);
+        let is_rolling = last.outcome == Outcome::Rolling;
+        let recheck_at = later(
+            check.answered,
+            if is_rolling { RECHECK } else { LATE_RECHECK },
+        );
         if wanted == 0 || is_blind || self.live_pods().is_some_and(|it| it.ready >= wanted) {
             return true;
         }

@@ -1,5 +1,7 @@
 //! Step 2: how is the last rollout doing?
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use super::Pass;
@@ -109,8 +111,7 @@ impl Pass<'_> {
         progress: Progress,
         began: Option<Timestamp>,
     ) -> bool {
-        let pauses = self.state.workload.status.timed_pauses;
-        let timeout = self.cluster.settings.rollout_timeout.saturating_add(pauses);
+        let timeout = self.timeout_of(Some(rollout));
         match (progress, rollout.outcome) {
             // Scaling a broken workload down stops the harm, and mends nothing.
             (_, Outcome::Failed) if self.state.workload.status.replicas == Some(0) => false,
@@ -128,6 +129,15 @@ impl Pass<'_> {
                 self.conclude(rollout, Outcome::Failed, &why)
             }
             _ => false,
+        }
+    }
+
+    /// A new template goes through an Argo Rollout's steps, and their pauses do not count.
+    fn timeout_of(&self, rollout: Option<&LastRestart>) -> Duration {
+        let (workload, timeout) = (&self.state.workload, self.cluster.settings.rollout_timeout);
+        match rollout.map(|it| Delivery::of_past(workload, it)) {
+            Some(Delivery::Field(_) | Delivery::Evict) => timeout,
+            _ => timeout.saturating_add(workload.status.timed_pauses),
         }
     }
 
@@ -167,7 +177,7 @@ impl Pass<'_> {
     /// A rollout that we cannot follow just now, such as that of a Job stuck behind a finalizer, keeps
     /// its slot and its turn as the canary until the timeout, and no longer.
     pub(super) fn expire_unfollowed(&mut self, began: Option<Timestamp>) {
-        let timeout = self.cluster.settings.rollout_timeout;
+        let timeout = self.timeout_of(self.state.notes.last.as_deref());
         if !began.is_some_and(|began| self.is_due(later(began, timeout))) {
             return;
         }

@@ -144,7 +144,7 @@ impl<'a> Applicant<'a> {
         let (id, slots) = (&self.state.workload.id, &self.fleet.slots);
         let timeout = self.cluster.settings.rollout_timeout;
         let is_used_up = |since| later(since, timeout) <= self.now;
-        // It stays in the line once it has joined: the others leave that for a moment at each read.
+        // Once it has queued, it stays queued: the other waiters drop out briefly at each fresh read.
         let is_in_line = self
             .state
             .notes
@@ -152,7 +152,7 @@ impl<'a> Applicant<'a> {
             .iter()
             .any(|it| it.reason == Reason::Concurrency);
         let must_make_way = self.state.slot_since().is_some_and(is_used_up)
-            && (is_in_line || slots.has_waiter_besides(id));
+            && ((is_in_line && slots.is_full()) || slots.has_waiter_besides(id));
         let must_queue_again = self.has_lost_slot && slots.has_waiter_besides(id);
         !self.has_slot && (slots.must_wait(id) || must_make_way || must_queue_again)
     }

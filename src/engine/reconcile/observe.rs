@@ -20,7 +20,7 @@ const START_MARGIN: Duration = Duration::from_secs(10);
 pub enum Freshness {
     Current,
     Stale,
-    /// It depends on a read, or on the pods.
+    /// It depends on a read, on the pods, or on whether another installation is running.
     Undecided,
 }
 
@@ -34,6 +34,10 @@ impl Pass<'_> {
         self.state.absorb(self.cluster, self.now);
         if !self.state.staleness.is_stale() {
             return Freshness::Current;
+        }
+        let predecessor = self.state.record.predecessor();
+        if predecessor.is_some_and(|key| self.cluster.rivals.is_probing(key)) {
+            return Freshness::Undecided;
         }
         if self.state.staleness.has_only_returned() && self.applicant().is_quiet() {
             match self.has_started_on_change() {

@@ -306,8 +306,13 @@ fn the_controller_and_the_commands_agree_on_every_kind_strategy_and_gate() {
         reasons_seen.borrow_mut().append(&mut world.reasons_seen);
         Ok(())
     });
-    // The table of gates and outcomes has these three, which need a fault or a clock of their own.
-    let elsewhere = [Reason::Debounce, Reason::MissingSource, Reason::Refused];
+    // The table of gates and outcomes has these, which need a fault, a source or a clock of their own.
+    let elsewhere = [
+        Reason::Debounce,
+        Reason::MissingSource,
+        Reason::Hook,
+        Reason::Refused,
+    ];
     let reasons = GATES.iter().flat_map(|gate| gate.reasons);
     for reason in reasons.filter(|reason| !elsewhere.contains(reason)) {
         assert!(

@@ -104,6 +104,12 @@ impl Model {
         self.configmap_events.push_back(object.clone());
     }
 
+    /// It takes effect with the next edit.
+    pub fn make_hook(&mut self, configmap: &str) {
+        let metadata = &mut self.configmaps.get_mut(configmap).unwrap()["metadata"];
+        metadata["annotations"] = json!({"helm.sh/hook": "pre-upgrade"});
+    }
+
     pub fn remove_key(&mut self, configmap: &str, key: &str) {
         let data = &mut self.configmaps.get_mut(configmap).unwrap()["data"];
         data.as_object_mut().unwrap().remove(key);

@@ -188,7 +188,8 @@ fn a_record_that_is_stripped_again_and_again_is_written_ever_more_slowly() {
         .notices
         .iter()
         .filter(|(_, notice)| matches!(notice, Notice::Contested { .. }));
-    assert_eq!(warnings.count(), 1);
+    // One at the start, and then one every ten minutes or so for `status` to find.
+    assert!((5..=8).contains(&warnings.count()));
 
     driver.model.set(APP, "a", "second");
     driver.run_for(3);

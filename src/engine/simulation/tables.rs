@@ -121,6 +121,7 @@ fn a_workloads_own_gates_hold_after_every_outcome_and_a_release_passes_those_tha
     let gates = [
         (Reason::Notify, json!({"reroll/strategy": "notify"})),
         (Reason::MissingSource, json!({})),
+        (Reason::Hook, json!({})),
         (
             Reason::InvalidAnnotation,
             json!({"reroll/canary": "perhaps"}),
@@ -142,6 +143,9 @@ fn a_workloads_own_gates_hold_after_every_outcome_and_a_release_passes_those_tha
     {
         let mut driver = ended(&Settings::default(), *ending);
         annotate(&mut driver, FIRST, annotations);
+        if *reason == Reason::Hook {
+            driver.model.make_hook(APP);
+        }
         driver.model.set(APP, "a", "third");
         if *reason == Reason::MissingSource {
             driver.model.remove_key(APP, "a");

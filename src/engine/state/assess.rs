@@ -109,6 +109,9 @@ impl WorkloadState {
         };
         // Otherwise our watch may only be catching up with what the record's writer knew.
         let is_news = self.seen.foreign_record.is_none_or(|it| it.precedes(stamp));
+        if !self.staleness.is_stale() {
+            self.writes.retry_record_now();
+        }
         self.let_waiting_pods_start(&change, before, sources, stamp);
         let pending = PendingChange {
             stamp,
@@ -131,11 +134,13 @@ impl WorkloadState {
         cluster: &Cluster,
     ) -> bool {
         let (source, follows) = match (before.source(), used.lookup.source()) {
-            (None, Some(made)) => (made, true),
+            (None, Some(made)) if matches!(before, Lookup::Missing) => (made, true),
             (Some(deleted), None) => (deleted, cluster.triggers.on_delete),
             _ => return false,
         };
-        let is_own = source.synced_by_csi && self.workload.may_sync_secrets();
+        let is_own = source.synced_by_csi
+            && self.workload.mounts_a_class()
+            && self.workload.id.kind.restart != Restart::Patch;
         if let Some(seen) = Seen::of(used).filter(|_| is_own && follows) {
             self.baseline.set(used, seen);
         }

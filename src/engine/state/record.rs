@@ -64,7 +64,7 @@ pub struct StoredRecord {
     other_key: Option<Digest>,
     /// The key and the highest counter of the records that were there before any of ours.
     predecessor: Option<(Digest, u64)>,
-    /// That key has written a new record. Taken by the engine.
+    /// Set when that key writes a newer record. `look_out_for_rival` clears it.
     pub has_predecessor_written: bool,
     restorations: Backoff,
     next_restoration: Timestamp,

@@ -132,7 +132,7 @@ impl WorkloadState {
         if let Some(last) = last.as_mut().filter(|last| last.is_open()) {
             let has_lost_marker = last.mixed && last.marker.is_none() && last.evict_until.is_none();
             if change == TemplateChange::Return && has_lost_marker {
-                // Our marker is gone. One that no template has makes this return read as an undo.
+                // Our marker is gone. Store one that no template has, so that `follow` sees an undo.
                 last.marker = Some(Digest::default().to_string().into());
             }
             last.mixed |= change != TemplateChange::None;
@@ -260,14 +260,15 @@ impl WorkloadState {
         // Its owner never asked for us, and may well protect it against our writes.
         let is_needless = self.workload.policy.is_implicit()
             && !self.staleness.is_stale()
-            && !self.has_open_request();
+            && self.notes.ack.is_none()
+            && self.writes.is_sending_record();
         let (version, notices) = (self.workload.version, &mut self.told.notices);
         match &reply {
             Reply::WouldRestart if self.workload.is_opted_in() => {
                 let counter = self.record.shown_counter();
                 notices.push(Notice::RecordWouldRestart { counter });
             }
-            Reply::Refused(why) if is_needless && !self.writes.is_restarting() => {
+            Reply::Refused(why) if is_needless => {
                 notices.push(self.writes.give_up_record(why.clone(), now));
                 return;
             }

@@ -115,6 +115,12 @@ impl Writes {
         self.flight == Flight::Sending
     }
 
+    pub fn is_sending_record(&self) -> bool {
+        self.sending
+            .iter()
+            .any(|it| matches!(it.action, Action::Record))
+    }
+
     /// Whether our view of the workload is about to be overtaken by a restart of our own.
     pub fn is_restarting(&self) -> bool {
         match self.flight {

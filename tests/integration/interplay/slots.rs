@@ -105,3 +105,29 @@ fn a_pause_over_a_failed_rollout_ends_like_any_other() {
 
     web.await_event("Resumed");
 }
+
+#[test]
+fn a_workload_that_has_made_way_goes_when_another_slot_is_free() {
+    let ns = Namespace::new();
+    let (edited, stuck) = running_app(&ns, deployment("stuck"));
+    let (config, others) = ns.shared_config(2);
+    let flags = ["--max-concurrent-rollouts=2", "--rollout-timeout=10s"];
+    let launch = ns.reroll().args(&flags);
+    let _reroll = launch.adopting(others.iter().chain([&stuck]));
+    edited.set("mode", "bad");
+    stuck.await_restarts(1);
+    await_clock(8);
+    edited.set("mode", "worse");
+    stuck.await_restarts(2);
+    config.set("mode", "b");
+    await_clock(4);
+    edited.set("mode", "fixed");
+    stuck.await_waiting("concurrency");
+
+    for other in &others {
+        other.await_restarts(1);
+        other.roll_out();
+    }
+
+    stuck.assert_restarts(3);
+}

@@ -35,7 +35,7 @@ fn no_write_becomes_a_restart(cluster: Cluster, install_mutator: fn(&Cluster)) {
     let (job_config, seed) = mutated(&ns, job("seed"));
     let (_, unselected) = ns.app(deployment("unselected"));
     web.roll_out_long_ago();
-    await_revision(&held);
+    held.roll_out_long_ago();
 
     install_mutator(&cluster);
 
@@ -46,26 +46,24 @@ fn no_write_becomes_a_restart(cluster: Cluster, install_mutator: fn(&Cluster)) {
     reroll.await_no_saved_jobs();
 }
 
-/// The Deployment controller's own write of the revision must not be the one that is mutated.
-fn await_revision(deployment: &Object) {
-    deployment.await_that("its controller's report", |it| {
-        it["status"]["observedGeneration"] == it["metadata"]["generation"]
-    });
-}
-
 fn a_wait_is_told_in_an_event(config: &Object, held: &Object) {
     config.set("mode", "b");
 
     held.await_event_saying("WaitNotRecorded", "mutating admission");
     held.await_status("waiting", "refused");
+    let wait = held.ns.ask(&["wait", "deploy/held", "--timeout=5s"], "");
+    assert_eq!(wait.code, Some(1), "{wait:?}");
+    let release = held.ns.ask(&["release", "deploy/held"], "");
+    assert!(release.stderr.contains("mutating admission"), "{release:?}");
     assert!(!held.is_mutated());
 }
 
 fn adoption_leaves_the_template_and_a_change_restarts_once(config: &Object, web: &Object) {
     assert!(web.await_event("RecordWouldRestart").warning);
     web.await_status("current", "mutating-admission");
-    let wait = web.ns.ask(&["wait", "deploy/web", "--timeout=2s"], "");
+    let wait = web.ns.ask(&["wait", "deploy/web"], "");
     assert!(wait.stderr.contains("mutating admission"), "{wait:?}");
+    wait.ok();
     assert!(!web.is_mutated());
     assert_eq!(web.get()["metadata"]["generation"], 1);
 

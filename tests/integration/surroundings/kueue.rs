@@ -33,6 +33,8 @@ fn recreate(config: &Object, job: &Object) -> Value {
     job.assert_restarts(1);
     let spec = job.get()["spec"].take();
     assert_eq!(spec["suspend"], true);
+    // It keeps its slot and its turn as the canary while it queues.
+    assert_eq!(job.record()["last"]["outcome"], "rolling");
     assert!(!spec.to_string().contains("kueue"), "{spec}");
     spec
 }

@@ -1,6 +1,7 @@
 //! Sources that are immutable, hooks, synced by the CSI driver, or mounted by an injected sidecar.
 
 use crate::harness::*;
+use crate::proxy::{Fault, Match, Verb};
 
 #[test]
 fn an_immutable_source_that_is_created_again_restarts_with_a_warning() {
@@ -94,6 +95,40 @@ fn a_hook_that_comes_after_the_deploy_does_not_wait() {
     web.assert_restarts(1);
 }
 
+fn synced(value: &str) -> Manifest {
+    let synced = secret("synced").label("secrets-store.csi.k8s.io/managed", "true");
+    synced.data("token", value)
+}
+
+fn syncing(workload: Manifest) -> Manifest {
+    let attributes = json!({"secretProviderClass": "vault"});
+    let csi = json!({"driver": "secrets-store.csi.k8s.io", "volumeAttributes": attributes});
+    let workload = workload.volume(json!({"csi": csi}), json!({}));
+    workload.env_from(&secret("synced"))
+}
+
+#[test]
+fn a_running_job_waits_for_its_synced_secret_and_misses_no_rotation_during_downtime() {
+    let ns = Namespace::new();
+    let token = ns.create(synced("a"));
+    let (config, stream) = ns.app(syncing(job("stream")));
+    let mut reroll = ns.reroll().proxied().adopting([&stream]);
+    reroll.kill();
+    token.set("token", "rotated");
+    let secrets = Match::verb(Verb::List).on("secrets");
+    let late_list = reroll.proxy().inject(secrets, Fault::HoldRequest);
+    reroll.respawn();
+    reroll.await_metric("reroll_workloads", &[], 1.0);
+    drop(late_list);
+    stream.assert_restarts(1);
+
+    token.delete();
+    ns.barrier();
+    config.set("mode", "b");
+
+    stream.await_waiting("missing-source");
+}
+
 #[test]
 fn a_secret_that_a_cron_jobs_own_runs_sync_holds_no_run_back_and_starts_none() {
     for flag in [
@@ -102,14 +137,7 @@ fn a_secret_that_a_cron_jobs_own_runs_sync_holds_no_run_back_and_starts_none() {
         "--reload-on-create",
     ] {
         let ns = Namespace::new();
-        let synced = |value| {
-            let synced = secret("synced").label("secrets-store.csi.k8s.io/managed", "true");
-            synced.data("token", value)
-        };
-        let attributes = json!({"secretProviderClass": "vault"});
-        let csi = json!({"driver": "secrets-store.csi.k8s.io", "volumeAttributes": attributes});
-        let nightly = cron_job("nightly").volume(json!({"csi": csi}), json!({}));
-        let (config, nightly) = ns.app(nightly.env_from(&secret("synced")));
+        let (config, nightly) = ns.app(syncing(cron_job("nightly")));
         let _reroll = ns.reroll().arg(flag).adopting([&nightly]);
 
         config.set("mode", "b");
