@@ -8,11 +8,14 @@
 #   cluster.sh restart-apiserver DIR   kill the API server and start it on the same port
 #   cluster.sh restart-controller-manager DIR
 #                                      start it anew, with the variables below as they are now
+#   cluster.sh back-up-etcd DIR        copy etcd's data folder
+#   cluster.sh restore-etcd DIR        stop everything, put that copy back, and start again
 #   cluster.sh run CMD...              up in a temporary folder, CMD, down;
 #                                      CMD gets KUBECONFIG, PATH and CLUSTER_DIR
 #   cluster.sh bin                     print the folder that holds kubectl and helm
 #
 # DIR holds kubeconfig (an administrator's), audit.log, etcd-url and a log for each program.
+# The API server takes client certificates signed by DIR/cluster-state/client-ca.{crt,key}.
 #
 #   CLUSTER_VERSION      Kubernetes release to take from conda-forge, whatever is on PATH
 #   CLUSTER_ETCD         etcd binary to use
@@ -133,11 +136,26 @@ on_free_port() {
   done
 }
 
+# on_same_port NAME FUNCTION PORT: a process that has lost its command line may hold its port a
+# moment longer.
+on_same_port() {
+  local deadline=$((SECONDS + PATIENCE_SECONDS))
+  until "$2" "$3"; do
+    if ((SECONDS > deadline)) || ! grep -q 'address already in use' "$DIR/$1.log"; then
+      give_up_on "$1" "did not start again"
+    fi
+  done
+}
+
 # --------------------------------------------------------------- the programs
+
+start_empty_etcd() {
+  rm -rf "$STATE/etcd"
+  start_etcd "$1"
+}
 
 start_etcd() {
   local client=http://127.0.0.1:$1 peer=http://127.0.0.1:$(($1 + 1))
-  rm -rf "$STATE/etcd"
   echo "$client" >"$DIR/etcd-url"
   start etcd "${CLUSTER_ETCD:-$BIN/etcd}" --data-dir "$STATE/etcd" --logger zap --unsafe-no-fsync \
     --listen-client-urls "$client" --advertise-client-urls "$client" \
@@ -153,6 +171,7 @@ start_apiserver() {
     --advertise-address 127.0.0.1 --endpoint-reconciler-type none \
     --service-cluster-ip-range 10.96.0.0/16 \
     --token-auth-file "$STATE/tokens.csv" --authorization-mode RBAC \
+    --client-ca-file "$STATE/client-ca.crt" \
     --disable-admission-plugins ServiceAccount \
     --service-account-issuer https://kubernetes.default.svc \
     --service-account-key-file "$STATE/signing.key" \
@@ -186,6 +205,9 @@ start_controller_manager() {
 write_credentials() {
   local user
   "$BIN/openssl" ecparam -name prime256v1 -genkey -noout -out "$STATE/signing.key"
+  "$BIN/openssl" ecparam -name prime256v1 -genkey -noout -out "$STATE/client-ca.key"
+  "$BIN/openssl" req -x509 -new -key "$STATE/client-ca.key" -subj /CN=client-ca -days 365 \
+    -out "$STATE/client-ca.crt"
   for user in admin unaudited; do
     echo "$("$BIN/openssl" rand -hex 16),$user,$user,system:masters"
   done >"$STATE/tokens.csv"
@@ -244,7 +266,7 @@ up() {
   trap down EXIT
   write_credentials
   write_audit_policy
-  on_free_port etcd start_etcd
+  on_free_port etcd start_empty_etcd
   on_free_port kube-apiserver start_apiserver
   (umask 077 && kubeconfig_of admin >"$DIR/kubeconfig")
   kubeconfig_of unaudited >"$STATE/unaudited.kubeconfig"
@@ -268,13 +290,7 @@ restart_apiserver() {
   running etcd || die "no cluster is up in $DIR"
   find_programs
   stop kube-apiserver
-  # A process that has lost its command line may hold its port a moment longer.
-  local deadline=$((SECONDS + PATIENCE_SECONDS))
-  until start_apiserver "$(<"$STATE/port")"; do
-    if ((SECONDS > deadline)) || ! grep -q 'address already in use' "$DIR/kube-apiserver.log"; then
-      give_up_on kube-apiserver "did not start again"
-    fi
-  done
+  on_same_port kube-apiserver start_apiserver "$(<"$STATE/port")"
   await_apiserver
 }
 
@@ -282,6 +298,32 @@ restart_controller_manager() {
   running etcd || die "no cluster is up in $DIR"
   find_programs
   stop kube-controller-manager
+  [[ $CONTROLLERS == none ]] || start_controller_manager
+}
+
+back_up_etcd() {
+  running etcd || die "no cluster is up in $DIR"
+  rm -rf "$STATE/etcd-backup"
+  # The files of a paused etcd are what a crash would leave, and it recovers from that.
+  kill -STOP "$(<"$STATE/etcd.pid")"
+  trap 'kill -CONT "$(<"$STATE/etcd.pid")"' EXIT
+  cp -Rp "$STATE/etcd" "$STATE/etcd-backup"
+}
+
+# Kubernetes' own programs keep versions in memory, so a restore restarts them all.
+restore_etcd() {
+  running etcd || die "no cluster is up in $DIR"
+  [[ -d $STATE/etcd-backup ]] || die "there is no backup in $DIR; run back-up-etcd first"
+  find_programs
+  running kube-controller-manager || CONTROLLERS=none
+  local name url
+  for name in kube-controller-manager kube-apiserver etcd; do stop "$name"; done
+  rm -rf "$STATE/etcd"
+  cp -Rp "$STATE/etcd-backup" "$STATE/etcd"
+  url=$(<"$DIR/etcd-url")
+  on_same_port etcd start_etcd "${url##*:}"
+  on_same_port kube-apiserver start_apiserver "$(<"$STATE/port")"
+  await_apiserver
   [[ $CONTROLLERS == none ]] || start_controller_manager
 }
 
@@ -302,9 +344,11 @@ case "${1:-}:$#" in
   down:2) [[ -d $2 ]] || exit 0; use_folder "$2"; down ;;
   restart-apiserver:2) use_folder "$2"; restart_apiserver ;;
   restart-controller-manager:2) use_folder "$2"; restart_controller_manager ;;
+  back-up-etcd:2) use_folder "$2"; back_up_etcd ;;
+  restore-etcd:2) use_folder "$2"; restore_etcd ;;
   bin:1) find_programs; echo "$BIN" ;;
   run:1) die "run needs a command" ;;
   run:*) run "${@:2}" ;;
   *) die "usage: cluster.sh up DIR | down DIR | restart-apiserver DIR |" \
-    "restart-controller-manager DIR | run CMD... | bin" ;;
+    "restart-controller-manager DIR | back-up-etcd DIR | restore-etcd DIR | run CMD... | bin" ;;
 esac

@@ -112,9 +112,27 @@ impl Cluster {
 
     /// Kills the API server and returns once it is back. Not for the shared cluster.
     pub fn restart_apiserver(&self) {
+        self.script("restart-apiserver");
+    }
+
+    pub fn back_up_etcd(&self) {
+        self.script("back-up-etcd");
+    }
+
+    /// Returns once the cluster serves what was backed up. The harness's own watches do not
+    /// survive it, so `Object::restarts` is of no use afterwards. Not for the shared cluster.
+    pub fn restore_etcd(&self) {
+        self.script("restore-etcd");
+    }
+
+    fn script(&self, command: &str) {
         let mut script = Command::new("bash");
-        script.args([SCRIPT, "restart-apiserver"]).arg(self.dir());
+        script.args([SCRIPT, command]).arg(self.dir());
         script.run().ok();
+    }
+
+    pub fn openssl(&self) -> Command {
+        self.tool("openssl")
     }
 
     pub fn kubectl(&self) -> Command {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::namespace::unique;
-use super::program::isolated_command;
+use super::program::{isolated_command, with_descriptors};
 use super::rights::Rights;
 use super::{Controller, Kind, Namespace, Object, SERVICE_ACCOUNT, manifest, reroll_command};
 use crate::proxy::Proxy;
@@ -25,6 +25,7 @@ pub struct Launch {
     pub(super) rights: Rights,
     /// A binary to run in place of the one just built.
     program: Option<String>,
+    descriptors: Option<u32>,
     args: Vec<String>,
     env: BTreeMap<String, String>,
     connection: Value,
@@ -56,6 +57,7 @@ impl Launch {
             scope: Vec::new(),
             rights: Rights::among_users(),
             program: None,
+            descriptors: None,
             args: Vec::new(),
             env: BTreeMap::new(),
             proxy: None,
@@ -75,6 +77,12 @@ impl Launch {
     /// Runs another build of reroll.
     pub fn program(mut self, path: &str) -> Self {
         self.program = Some(path.to_owned());
+        self
+    }
+
+    /// Limits its file descriptors.
+    pub fn descriptors(mut self, limit: u32) -> Self {
+        self.descriptors = Some(limit);
         self
     }
 
@@ -203,7 +211,10 @@ impl Launch {
             .env("POD_NAME", name)
             .envs(&self.env)
             .args(&self.args);
-        command
+        match self.descriptors {
+            Some(limit) => with_descriptors(limit, &command),
+            None => command,
+        }
     }
 
     pub(super) fn kubeconfig(&self, name: &str) -> PathBuf {

@@ -47,7 +47,7 @@ pub use {
     launch::Launch,
     namespace::{Namespace, config_and_user},
     object::{Object, is_being_deleted},
-    program::{Output, Run, reroll_command},
+    program::{Output, Run, reroll_command, with_descriptors},
     receiver::{Answer, Receiver, URL_TOKEN},
     serde_json::{Value, json},
     status::await_all_waiting,

@@ -16,6 +16,18 @@ pub(super) fn isolated_command(program: &str) -> Command {
     command
 }
 
+/// `command`, with a soft and hard limit on its file descriptors.
+pub fn with_descriptors(limit: u32, command: &Command) -> Command {
+    let mut shell = isolated_command("/bin/sh");
+    let variables = command.get_envs();
+    shell
+        .args(["-c", &format!(r#"ulimit -n {limit} && exec "$0" "$@""#)])
+        .arg(command.get_program())
+        .args(command.get_args())
+        .envs(variables.filter_map(|(name, value)| Some((name, value?))));
+    shell
+}
+
 #[derive(Debug)]
 pub struct Output {
     /// `None` if a signal ended the program.
