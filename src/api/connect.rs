@@ -1,10 +1,11 @@
 //! Finds the cluster the way kubectl does, or from inside a pod.
 
 use std::path::Path;
+use std::time::Duration;
 
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::AuthInfo;
 
-use super::{Api, transport};
+use super::{Api, kubeconfig, transport};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
@@ -19,6 +20,31 @@ pub enum ConnectError {
     Client(String),
 }
 
+/// What kubectl's flags change in the way that requests are made.
+#[derive(Clone, Default)]
+pub(crate) struct Overrides {
+    /// Whom to act as.
+    pub user: Option<String>,
+    pub uid: Option<String>,
+    pub groups: Vec<String>,
+    pub deadline: Option<Duration>,
+}
+
+impl Overrides {
+    fn impersonate(&self, user: &mut AuthInfo) -> Result<(), ConnectError> {
+        let groups = (!self.groups.is_empty()).then(|| self.groups.clone());
+        let needs_user = groups.is_some() || self.uid.is_some();
+        user.impersonate = self.user.clone().or(user.impersonate.take());
+        user.impersonate_uid = self.uid.clone().or(user.impersonate_uid.take());
+        user.impersonate_groups = groups.or(user.impersonate_groups.take());
+        if needs_user && user.impersonate.is_none() {
+            let why = "--as-group or --as-uid needs --as";
+            return Err(ConnectError::Client(why.into()));
+        }
+        Ok(())
+    }
+}
+
 impl Api {
     /// Uses `kubeconfig`, else `KUBECONFIG`, else `~/.kube/config`, else the pod's service account.
     /// Sends no request.
@@ -26,46 +52,51 @@ impl Api {
         kubeconfig: Option<&Path>,
         context: Option<&str>,
     ) -> Result<Self, ConnectError> {
-        let file = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-        let mut config = match file {
-            Ok(file) => {
-                let options = KubeConfigOptions {
-                    context: context.map(str::to_owned),
-                    ..KubeConfigOptions::default()
-                };
-                kube::Config::from_custom_kubeconfig(file, &options)
-                    .await
-                    .map_err(|error| ConnectError::Kubeconfig(describe(&error)))?
-            }
-            Err(error) if kubeconfig.is_some() || context.is_some() => {
-                return Err(ConnectError::Kubeconfig(describe(&error)));
-            }
-            Err(error) => {
-                kube::Config::incluster().map_err(|_| ConnectError::NoCluster(describe(&error)))?
-            }
-        };
-        config.default_retry = false;
+        Self::connect_with(kubeconfig, context, &Overrides::default())
+    }
+
+    pub(crate) fn connect_with(
+        kubeconfig: Option<&Path>,
+        context: Option<&str>,
+        overrides: &Overrides,
+    ) -> Result<Self, ConnectError> {
+        let mut config = find(kubeconfig, context)?;
+        overrides.impersonate(&mut config.auth_info)?;
         let agent = concat!("reroll/", env!("CARGO_PKG_VERSION"));
         let agent = http::HeaderValue::from_static(agent);
         config.headers.push((http::header::USER_AGENT, agent));
 
         let authority = config.cluster_url.authority();
-        let server = authority.map_or("", |authority| authority.as_str());
-        // Whatever stands before an `@` is a credential.
-        let server = server.rsplit('@').next().unwrap_or_default().into();
-        let client =
-            transport::client(config).map_err(|error| ConnectError::Client(error.to_string()))?;
-        Ok(Self {
-            client,
-            typed: Default::default(),
-            server,
-            observer: None,
-        })
+        let server = authority.map_or("", |authority| authority.as_str()).into();
+        let client = transport::client(config).map_err(ConnectError::Client)?;
+        let mut api = Self::over(client, server);
+        api.deadline = overrides.deadline.unwrap_or(api.deadline);
+        Ok(api)
     }
 }
 
-/// Keeps the first line only: a YAML error goes on to quote the file, which holds credentials.
-fn describe(error: &KubeconfigError) -> String {
-    let text = error.to_string();
-    text.lines().next().unwrap_or_default().to_owned()
+/// Only the absence of a kubeconfig leads to the pod's account. A broken one was meant for some
+/// cluster, and that may not be this one.
+fn find(named: Option<&Path>, context: Option<&str>) -> Result<kube::Config, ConnectError> {
+    let paths = kubeconfig::usual_paths();
+    let file = match named {
+        Some(path) => kubeconfig::read(path).map(Some),
+        None => kubeconfig::merge(&paths),
+    };
+    if let Some(file) = file.map_err(ConnectError::Kubeconfig)? {
+        return kubeconfig::select(file, context).map_err(ConnectError::Kubeconfig);
+    }
+    let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+    let why = match names.is_empty() {
+        true => "there is no ~/.kube/config".to_owned(),
+        false => format!("missing or empty: {}", names.join(", ")),
+    };
+    if context.is_some() {
+        return Err(ConnectError::Kubeconfig(why));
+    }
+    let config = kube::Config::incluster().map_err(|_| ConnectError::NoCluster(why.clone()))?;
+    if !paths.is_empty() {
+        tracing::warn!("using the pod's account, because the kubeconfig is {why}");
+    }
+    Ok(config)
 }

@@ -1,6 +1,13 @@
 //! How a request can fail, and whether a failed write may have been applied all the same.
 
+use std::error::Error;
+
 use serde::Deserialize;
+
+use super::credentials::describe_login;
+
+/// `EMFILE`, on Linux and macOS alike.
+const OUT_OF_DESCRIPTORS: i32 = 24;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ApiError {
@@ -38,7 +45,15 @@ impl ApiError {
     }
 
     pub fn transport(error: impl std::error::Error + Send + Sync + 'static) -> Self {
-        Self::Transport(anyhow::Error::new(error).root_cause().to_string())
+        // That is how an unanswered ping ends the streams of an HTTP/2 connection.
+        let is_timeout = |cause: &(dyn Error + 'static)| {
+            let cause = cause.downcast_ref();
+            cause.is_some_and(hyper::Error::is_timeout)
+        };
+        if causes(&error).any(is_timeout) {
+            return Self::TimedOut;
+        }
+        Self::Transport(root_cause(&error))
     }
 
     pub fn unreadable(error: &serde_json::Error) -> Self {
@@ -81,4 +96,22 @@ impl ApiError {
     pub fn may_have_applied(&self) -> bool {
         !matches!(self.code(), Some(400..=499))
     }
+}
+
+/// The innermost cause, in words that quote no credential.
+pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
+    if let Some(login) = causes(error).find_map(|cause| cause.downcast_ref()) {
+        return describe_login(login);
+    }
+    let root = causes(error).last().unwrap_or(error);
+    match root.downcast_ref().and_then(std::io::Error::raw_os_error) {
+        Some(OUT_OF_DESCRIPTORS) => "out of file descriptors: each watch takes one unless the \
+            server and all before it speak HTTP/2; raise `ulimit -n`, or name fewer --namespaces"
+            .into(),
+        _ => root.to_string(),
+    }
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
 }

@@ -4,9 +4,15 @@
 //! it could hold a Secret's data.
 
 mod connect;
+mod credentials;
+mod dial;
 mod error;
+mod kubeconfig;
+mod lane;
 mod objects;
 mod position;
+mod proxy;
+mod seats;
 mod transport;
 
 use std::sync::{Arc, OnceLock};
@@ -20,9 +26,11 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use connect::ConnectError;
+pub(crate) use connect::Overrides;
 pub use error::ApiError;
 pub(crate) use objects::{Objects, decode};
 pub(crate) use position::{Position, Positioned};
+use seats::{Seat, Seats};
 
 /// The field manager of every write.
 pub const FIELD_MANAGER: &str = "reroll";
@@ -33,6 +41,8 @@ const DEADLINE: Duration = Duration::from_secs(40);
 const JSON: &str = "application/json";
 const METADATA_ONLY: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_ONLY_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 /// Told of each request: its method, its status if a reply came, and the time to the reply's head.
 pub type Observer = Arc<dyn Fn(&Method, Option<u16>, Duration) + Send + Sync>;
@@ -54,9 +64,55 @@ pub struct Api {
     typed: Arc<OnceLock<kube::Client>>,
     server: Arc<str>,
     observer: Option<Observer>,
+    deadline: Duration,
+    seats: Arc<Seats>,
+    /// Held by the handle of one watch.
+    seat: Option<Seat>,
 }
 
 impl Api {
+    fn over(client: kube::Client, server: Arc<str>) -> Self {
+        Self {
+            client,
+            typed: Arc::default(),
+            server,
+            observer: None,
+            deadline: DEADLINE,
+            seats: Arc::default(),
+            seat: None,
+        }
+    }
+
+    /// A handle for one watch, which has one request open at a time, and for long.
+    pub(crate) fn for_watch(&self) -> Self {
+        Self {
+            seat: Some(self.seats.take()),
+            ..self.clone()
+        }
+    }
+
+    /// Whether this is the handle of one watch among so many that they try to share connections.
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.lane().is_some()
+    }
+
+    /// Whether a dead connection makes this handle's requests fail, rather than stay silent.
+    pub(crate) fn is_pinged(&self) -> bool {
+        self.lane().is_some_and(|lane| lane.is_pinged())
+    }
+
+    fn lane(&self) -> Option<&Arc<lane::Lane>> {
+        match &self.seat {
+            Some(Seat::Shared(lane)) => Some(lane),
+            Some(Seat::Own { .. }) | None => None,
+        }
+    }
+
+    /// How long a request may take, and a list may be silent.
+    pub(crate) fn deadline(&self) -> Duration {
+        self.deadline
+    }
+
     #[must_use]
     pub fn observed_by(mut self, observer: Observer) -> Self {
         self.observer = Some(observer);
@@ -81,6 +137,14 @@ impl Api {
     /// Reads an object's metadata, leaving its data on the server.
     pub async fn get_metadata<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
         parse(&self.call(Method::GET, path, METADATA_ONLY, None).await?)
+    }
+
+    /// The resourceVersion of the list at `path`, leaving its objects' data on the server.
+    pub(crate) async fn list_version(&self, path: &str) -> Result<String, ApiError> {
+        let list = self
+            .call(Method::GET, path, METADATA_ONLY_LIST, None)
+            .await?;
+        Ok(parse::<Positioned>(&list)?.metadata.resource_version)
     }
 
     pub async fn create<T: DeserializeOwned>(
@@ -123,7 +187,11 @@ impl Api {
 
     /// Starts a list or a watch. The caller reads the body, and bounds how long it waits for it.
     pub async fn stream(&self, path: &str) -> Result<Body, ApiError> {
-        within_deadline(self.send(request(Method::GET, path, JSON, None)?)).await
+        within(
+            self.deadline,
+            self.send(request(Method::GET, path, JSON, None)?),
+        )
+        .await
     }
 
     async fn call(
@@ -137,14 +205,17 @@ impl Api {
     }
 
     async fn fetch(&self, request: Request<Body>) -> Result<Bytes, ApiError> {
-        within_deadline(async {
+        within(self.deadline, async {
             let reply = self.send(request).await?;
             reply.collect_bytes().await.map_err(ApiError::transport)
         })
         .await
     }
 
-    async fn send(&self, request: Request<Body>) -> Result<Body, ApiError> {
+    async fn send(&self, mut request: Request<Body>) -> Result<Body, ApiError> {
+        if let Some(lane) = self.lane() {
+            request.extensions_mut().insert(lane.clone());
+        }
         let method = request.method().clone();
         let started = Instant::now();
         let reply = self.client.send(request).await;
@@ -192,10 +263,11 @@ fn managed(path: &str) -> String {
     format!("{path}{separator}fieldManager={FIELD_MANAGER}")
 }
 
-async fn within_deadline<T>(
+async fn within<T>(
+    deadline: Duration,
     request: impl Future<Output = Result<T, ApiError>>,
 ) -> Result<T, ApiError> {
-    let reply = tokio::time::timeout(DEADLINE, request).await;
+    let reply = tokio::time::timeout(deadline, request).await;
     reply.unwrap_or(Err(ApiError::TimedOut))
 }
 

@@ -120,12 +120,7 @@ mod tests {
             let body = Body::from(body.to_vec());
             Response::builder().status(status).body(body)
         });
-        Api {
-            client: kube::Client::new(service, "shop"),
-            typed: Default::default(),
-            server: "".into(),
-            observer: None,
-        }
+        Api::over(kube::Client::new(service, "shop"), "".into())
     }
 
     async fn failure(api: &Api) -> ApiError {

@@ -1,34 +1,66 @@
-//! kube's client with two settings that its own builder does not offer.
+//! kube's client over our own connections: a pool of HTTP/1 ones, and the lanes of HTTP/2.
 
+use std::sync::Arc;
+
+use futures::future::{BoxFuture, FutureExt, TryFutureExt};
+use http::{Request, Response};
+use hyper::body::Incoming;
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use kube::client::ConfigExt;
+use kube::client::{Body, ConfigExt};
 use tower::{BoxError, ServiceBuilder};
+
+use super::credentials::Credentials;
+use super::dial::{Connector, Dialer};
+use super::lane::Lane;
 
 /// A connection keeps the largest buffer that it ever needed, which after a list would be half a
 /// MiB. This is also the most that a reply's headers may take.
 const BUFFER_BYTES: usize = 64 * 1024;
 
-pub fn client(config: kube::Config) -> kube::Result<kube::Client> {
-    // Only kube's builder knows the kinds of proxy and their credentials.
-    if config.proxy_url.is_some() {
-        return config.try_into();
-    }
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_connect_timeout(config.connect_timeout);
-    // Or the end of a request may wait for the acknowledgement of what went before.
-    tcp.set_nodelay(true);
-    let connections = Client::builder(TokioExecutor::new())
+struct Transport {
+    dialer: Dialer,
+    pool: Client<Connector, Body>,
+}
+
+/// A request goes over the [`Lane`] among its extensions, if it has one.
+pub fn client(config: kube::Config) -> Result<kube::Client, String> {
+    let Credentials { header, tls } = Credentials::of(&config)?;
+    let dialer = Dialer::new(&config, tls)?;
+    let pool = Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .http1_max_buf_size(BUFFER_BYTES)
-        .build(config.rustls_https_connector_with_connector(tcp)?);
+        .build(dialer.http1());
+    let transport = Arc::new(Transport { dialer, pool });
+    let send = move |request| transport.send(request);
+    let impersonation = config.extra_headers_layer();
+    let impersonation = impersonation.or(Err("a name to act as holds a control character"))?;
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
-        .layer(config.extra_headers_layer()?)
-        .map_err(BoxError::from)
-        .service(connections);
+        .option_layer(header)
+        .layer(impersonation)
+        .service_fn(send);
     Ok(kube::Client::new(service, config.default_namespace))
+}
+
+type PendingReply = BoxFuture<'static, Result<Response<Incoming>, BoxError>>;
+
+impl Transport {
+    fn send(self: &Arc<Self>, mut request: Request<Body>) -> PendingReply {
+        match request.extensions_mut().remove() {
+            None => self.pool.request(request).err_into().boxed(),
+            Some(lane) => self.clone().share(lane, request).boxed(),
+        }
+    }
+
+    async fn share(
+        self: Arc<Self>,
+        lane: Arc<Lane>,
+        request: Request<Body>,
+    ) -> Result<Response<Incoming>, BoxError> {
+        match lane.send(&self.dialer, request).await? {
+            Ok(reply) => Ok(reply),
+            Err(request) => Ok(self.pool.request(request).await?),
+        }
+    }
 }

@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Arg, Args, Command, Subcommand, ValueEnum, ValueHint};
+use clap::{Arg, ArgAction, Args, Command, Subcommand, ValueEnum, ValueHint};
 
 use crate::settings::{self, Selector};
 
 /// Flags that may also stand before the subcommand.
 pub const GLOBAL_FLAGS: [&str; 3] = ["kubeconfig", "context", "namespace"];
+/// kubectl's flags for how requests are made. They may stand there too, but need a subcommand.
+pub(super) const REQUEST_FLAGS: [&str; 4] = ["as", "as-group", "as-uid", "request-timeout"];
 
 /// The name under which the program was started.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,6 +62,7 @@ impl Program {
                     .value_parser(namespace)
                     .help("The namespace that a command looks at, in place of the context's"),
             )
+            .args(request_flags())
             .mut_subcommands(|command| {
                 let examples = command
                     .get_after_help()
@@ -74,7 +77,7 @@ impl Program {
             Self::Standalone => settings::add_flags(root)
                 .about(format!("{description}.\n\nWithout a command this runs the controller, which is what the options below set up."))
                 .mut_args(|flag| {
-                    let global = GLOBAL_FLAGS.contains(&flag.get_id().as_str());
+                    let global = flag.is_global_set() || GLOBAL_FLAGS.contains(&flag.get_id().as_str());
                     flag.global(global)
                 }),
             Self::Plugin => root
@@ -240,6 +243,29 @@ pub enum PlanFormat {
 pub enum DataFormat {
     Json,
     Yaml,
+}
+
+fn request_flags() -> [Arg; 4] {
+    let flag = |name| Arg::new(name).long(name).global(true);
+    let [user, group, uid, timeout] = REQUEST_FLAGS.map(|name| flag(name).help_heading("Cluster"));
+    [
+        user.value_name("USER")
+            .help("The user or service account that a command acts as"),
+        group
+            .value_name("GROUP")
+            .action(ArgAction::Append)
+            .help("A group that a command acts as; may be repeated"),
+        uid.value_name("UID").help("The UID that a command acts as"),
+        timeout
+            .value_name("DURATION")
+            .value_parser(request_timeout)
+            .help("How long a command waits for each request; 0 means the default, 40s"),
+    ]
+}
+
+/// As for kubectl, a bare number is of seconds.
+fn request_timeout(text: &str) -> Result<Duration, settings::DurationError> {
+    settings::parse_duration(&text.parse().map_or(text.into(), |it: u32| format!("{it}s")))
 }
 
 fn namespace(text: &str) -> Result<String, &'static str> {

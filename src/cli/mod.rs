@@ -16,14 +16,17 @@ mod state;
 mod status;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command, FromArgMatches};
 
-use args::{GLOBAL_FLAGS, Invocation, Program, SelectionArgs};
+use args::{GLOBAL_FLAGS, Invocation, Program, REQUEST_FLAGS, SelectionArgs};
 use cluster::{Connection, Session};
 use request::Purpose;
+
+use crate::api::Overrides;
 
 /// For bad usage, and under `plan --exit-code` for any error.
 const TROUBLE: u8 = 2;
@@ -67,15 +70,22 @@ pub fn main() -> ExitCode {
 fn action(command: &mut Command, matches: &ArgMatches) -> Result<Option<Invocation>, clap::Error> {
     let is_given = |id: &&str| matches.value_source(id) == Some(ValueSource::CommandLine);
     let mut given = matches.ids().map(clap::Id::as_str).filter(is_given);
+    let is_global = |id: &&str| GLOBAL_FLAGS.contains(id) || REQUEST_FLAGS.contains(id);
     let problem = match matches.subcommand_name() {
-        Some(name) => given.find(|id| !GLOBAL_FLAGS.contains(id)).map(|id| {
+        Some(name) => given.find(|id| !is_global(id)).map(|id| {
             format!(
                 "--{} sets up the controller, and does not go with `{name}`",
                 id.replace('_', "-")
             )
         }),
-        None => given.find(|id| *id == "namespace").map(|_| {
-            "-n goes with a command, such as `status`; the controller takes --namespaces".into()
+        None => given.find_map(|id| match id {
+            "namespace" => Some(
+                "-n goes with a command, such as `status`; the controller takes --namespaces"
+                    .into(),
+            ),
+            _ => REQUEST_FLAGS
+                .contains(&id)
+                .then(|| format!("--{id} goes with a command, such as `status`")),
         }),
     };
     match problem {
@@ -94,11 +104,19 @@ fn connection(program: Program, matches: &ArgMatches) -> Connection {
             .filter(|value| !value.is_empty())
             .cloned()
     };
+    let groups = matches.get_many::<String>("as-group");
+    let deadline = matches.get_one::<Duration>("request-timeout").copied();
     Connection {
         program,
         kubeconfig: flag("kubeconfig").map(Into::into),
         context: flag("context"),
         namespace: flag("namespace"),
+        overrides: Overrides {
+            user: flag("as"),
+            uid: flag("as-uid"),
+            groups: groups.into_iter().flatten().cloned().collect(),
+            deadline: deadline.filter(|deadline| !deadline.is_zero()),
+        },
     }
 }
 

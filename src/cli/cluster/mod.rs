@@ -26,7 +26,7 @@ use super::args::Program;
 use super::finding::{Finding, shell_word};
 use super::output;
 use crate::accessor::{Kinds, Origin};
-use crate::api::Api;
+use crate::api::{Api, Overrides};
 use crate::engine::Snapshot;
 use crate::fingerprint::{Fingerprinter, Key, Name, Workload, WorkloadId};
 use crate::settings::{Detect, Settings};
@@ -40,6 +40,7 @@ pub struct Connection {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
     pub namespace: Option<String>,
+    pub overrides: Overrides,
 }
 
 pub struct Session {
@@ -64,11 +65,11 @@ impl Session {
         controller: Option<&str>,
         subject: Option<&str>,
     ) -> anyhow::Result<Self> {
-        let api = Api::connect(
+        let api = Api::connect_with(
             connection.kubeconfig.as_deref(),
             connection.context.as_deref(),
-        )
-        .await?;
+            &connection.overrides,
+        )?;
         let namespace: Name = connection
             .namespace
             .as_deref()
@@ -169,6 +170,7 @@ impl Session {
         let Connection {
             kubeconfig,
             context,
+            overrides,
             ..
         } = &self.connection;
         let mut flags = format!("-n {}", shell_word(namespace));
@@ -182,6 +184,18 @@ impl Session {
                 .iter()
                 .map(|path| format!(" --kubeconfig {}", shell_word(&path.to_string_lossy()))),
         );
+        let (user, uid) = (overrides.user.as_slice(), overrides.uid.as_slice());
+        for (flag, names) in [
+            ("as", user),
+            ("as-uid", uid),
+            ("as-group", &overrides.groups),
+        ] {
+            flags.extend(
+                names
+                    .iter()
+                    .map(|name| format!(" --{flag} {}", shell_word(name))),
+            );
+        }
         flags
     }
 }
