@@ -14,15 +14,15 @@ use tracing::Instrument;
 use super::key::KeyBytes;
 use super::leader::Leadership;
 use super::lookups::Lookups;
-use super::readiness::ReadinessProbe;
 use super::reporter::Reporter;
+use super::rewind::Rewind;
 use super::traffic::Traffic;
-use super::{Services, publish, watches};
+use super::watches::Runners;
+use super::{Services, publish};
 use crate::accessor::Kind;
 use crate::act::Actor;
 use crate::engine::{Action, Capacity, Effect, Engine, Eviction, Input, Reply, Write};
 use crate::fingerprint::{Fingerprinter, WorkloadId};
-use crate::index::Watch;
 use crate::pace::Backoff;
 use crate::task;
 
@@ -43,7 +43,7 @@ pub struct EventLoop<'a> {
     reporter: &'a mut Reporter,
     fingerprinter: Arc<Fingerprinter>,
     engine: Engine,
-    readiness: ReadinessProbe,
+    runners: Runners,
     lookups: Lookups,
     sender: mpsc::Sender<Input>,
     inputs: mpsc::Receiver<Input>,
@@ -73,7 +73,7 @@ impl<'a> EventLoop<'a> {
             shared,
             reporter,
             engine: Engine::new(&fingerprinter),
-            readiness: ReadinessProbe::new(shared),
+            runners: Runners::new(shared, &fingerprinter, &sender),
             lookups: Lookups::new(shared, &fingerprinter),
             fingerprinter,
             sender,
@@ -121,7 +121,7 @@ impl<'a> EventLoop<'a> {
         self.decide();
         let sleep = self.next_wake();
         tokio::select! {
-            Some(input) = self.inputs.recv() => self.engine.handle(input, Timestamp::now()),
+            Some(input) = self.inputs.recv() => self.take(input),
             Some(written) = self.writes.join_next() => self.write_ended(written),
             Some(ended) = self.background.join_next() => rethrow(ended).unwrap_or_default(),
             Some(ended) = self.term_tasks.join_next() => rethrow(ended).unwrap_or_default(),
@@ -130,11 +130,27 @@ impl<'a> EventLoop<'a> {
         }
         // Deciding on all that has arrived saves work, and restarts.
         while let Ok(input) = self.inputs.try_recv() {
-            self.engine.handle(input, Timestamp::now());
+            self.take(input);
         }
         while let Some(written) = self.writes.try_join_next() {
             self.write_ended(written);
         }
+    }
+
+    /// Nothing from after a restore of etcd may reach an engine that remembers the time before.
+    fn take(&mut self, input: Input) {
+        if let Some(watch) = self.engine.rewound_watch(&input) {
+            self.runners.rewind().notice(watch);
+        }
+        if self.runners.rewind().is_noticed() {
+            self.is_draining = true;
+        } else {
+            self.engine.handle(input, Timestamp::now());
+        }
+    }
+
+    pub(super) fn rewind(&self) -> Rewind {
+        self.runners.rewind().clone()
     }
 
     fn decide(&mut self) {
@@ -271,7 +287,7 @@ impl<'a> EventLoop<'a> {
                 self.answer(find.instrument(span));
             }
             Effect::Evict(workload, order) => self.direct_eviction(workload, order),
-            Effect::Watch(watch) => self.start_watch(watch),
+            Effect::Watch(watch) => _ = self.background.spawn(self.runners.add(watch).run()),
             Effect::Notice(workload, notice) => workload
                 .id
                 .span()
@@ -286,18 +302,6 @@ impl<'a> EventLoop<'a> {
         self.background.spawn(task::small(
             async move { drop(sender.send(input.await).await) },
         ));
-    }
-
-    fn start_watch(&mut self, watch: Watch) {
-        self.readiness.starting(&watch);
-        let runner = watches::Runner {
-            shared: self.shared.clone(),
-            fingerprinter: self.fingerprinter.clone(),
-            readiness: self.readiness.clone(),
-            inputs: self.sender.clone(),
-            watch: Arc::new(watch),
-        };
-        self.background.spawn(runner.run());
     }
 
     fn begin_write(&mut self, write: Write) {

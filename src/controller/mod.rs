@@ -7,6 +7,8 @@ mod lookups;
 mod publish;
 mod readiness;
 mod reporter;
+mod rewind;
+mod siblings;
 mod traffic;
 mod watches;
 
@@ -79,7 +81,8 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     );
 
     let mut election: Option<Election> = None;
-    // A session lasts as long as its key: every digest in memory was made with it.
+    // A session lasts as long as its key, with which every digest in memory was made, and as long
+    // as etcd's history, in which every version in memory stands.
     while let Some(key) = shutdown.run_until_cancelled(key::obtain(&shared)).await {
         if settings.enable_ha && !settings.dry_run && election.is_none() {
             election = Some(Election::start(api.clone(), settings, namespace));
@@ -88,8 +91,10 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
             .as_ref()
             .map_or_else(Leadership::always, Election::leadership);
         let mut session = EventLoop::new(&shared, &key, leadership, &mut reporter);
+        let rewind = session.rewind();
         tokio::select! {
             () = session.run() => {}
+            () = rewind.noticed() => {}
             () = key::guard(&shared, &key) => {}
             () = shutdown.cancelled() => tracing::info!("shutting down"),
         }

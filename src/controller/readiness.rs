@@ -1,6 +1,6 @@
 //! Turns the health of the watches into `/readyz` and the watch metrics.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Services;
@@ -12,17 +12,26 @@ enum ListState {
     Down(Option<String>),
 }
 
+/// Only the watches that are down are kept, so that no update walks through thousands.
+#[derive(Default)]
+struct DownWatches {
+    all: BTreeSet<Watch>,
+    /// Those that make the controller not ready, and why.
+    blockers: BTreeMap<Watch, String>,
+    was_ready: bool,
+}
+
 #[derive(Clone)]
 pub struct ReadinessProbe {
     shared: Services,
-    watches: Arc<Mutex<BTreeMap<Watch, ListState>>>,
+    down: Arc<Mutex<DownWatches>>,
 }
 
 impl ReadinessProbe {
     pub fn new(shared: &Services) -> Self {
         Self {
             shared: shared.clone(),
-            watches: Arc::default(),
+            down: Arc::default(),
         }
     }
 
@@ -46,32 +55,31 @@ impl ReadinessProbe {
     }
 
     fn update(&self, watch: &Watch, state: Option<ListState>, is_measured: bool) {
-        let mut watches = self.watches.lock().unwrap_or_else(PoisonError::into_inner);
-        let blocker = |watches: &BTreeMap<Watch, ListState>| {
-            watches.values().find_map(|state| match state {
-                ListState::Down(why) => why.clone(),
-                ListState::Watching => None,
-            })
-        };
-        let was_ready = !watches.is_empty() && blocker(&watches).is_none();
-        match state {
-            Some(state) => watches.insert(watch.clone(), state),
-            None => watches.remove(watch),
-        };
+        let mut down = self.down.lock().unwrap_or_else(PoisonError::into_inner);
+        down.all.remove(watch);
+        down.blockers.remove(watch);
+        if let Some(ListState::Down(why)) = state {
+            down.all.insert(watch.clone());
+            down.blockers.extend(why.map(|why| (watch.clone(), why)));
+        }
 
         if is_measured {
-            let mut same_resource = watches
-                .iter()
-                .filter(|(other, _)| other.resource == watch.resource);
-            let is_up = same_resource.all(|(_, state)| matches!(state, ListState::Watching));
+            // Watches sort by resource, and the one for all namespaces comes first.
+            let first = Watch {
+                resource: watch.resource.clone(),
+                namespace: None,
+            };
+            let next_down = down.all.range(first..).next();
+            let is_up = next_down.is_none_or(|other| other.resource != watch.resource);
             self.shared
                 .metrics
                 .set_watch_up(watch.resource.plural(), is_up);
         }
-        let blocker = blocker(&watches);
-        if blocker.is_none() && !was_ready {
+        let blocker = down.blockers.values().next().cloned();
+        if blocker.is_none() && !down.was_ready {
             tracing::info!("ready");
         }
+        down.was_ready = blocker.is_none();
         self.shared.health.set_ready(blocker.map_or(Ok(()), Err));
     }
 }

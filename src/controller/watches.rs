@@ -1,5 +1,6 @@
 //! Runs one watch: watches, decodes, and hands each event to the engine.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,24 +11,72 @@ use tokio::sync::mpsc;
 
 use super::Services;
 use super::readiness::ReadinessProbe;
+use super::rewind::Rewind;
+use super::siblings::Siblings;
 use crate::accessor::{Kind, Origin, collection};
 use crate::api::{ApiError, escape};
 use crate::engine::{Input, Object};
 use crate::fingerprint::{DecodeError, Fingerprinter, SourceId, SourceKind, object_name};
 use crate::index::{Resource, Watch};
 use crate::pace::Backoff;
-use crate::watch::{Query, Watcher, discover};
+use crate::watch::{Query, Watcher};
 
 /// A cluster does not become OpenShift, so one that has never served a kind that we only detect is
 /// seldom asked again.
 const DETECTION_INTERVAL: Duration = Duration::from_mins(10);
 
-pub struct Runner {
-    pub shared: Services,
-    pub fingerprinter: Arc<Fingerprinter>,
-    pub readiness: ReadinessProbe,
-    pub inputs: mpsc::Sender<Input>,
-    pub watch: Arc<Watch>,
+/// Makes the runners of one session.
+pub(super) struct Runners {
+    common: Arc<RunnerContext>,
+    siblings: BTreeMap<Resource, Arc<Siblings>>,
+}
+
+struct RunnerContext {
+    shared: Services,
+    fingerprinter: Arc<Fingerprinter>,
+    readiness: ReadinessProbe,
+    inputs: mpsc::Sender<Input>,
+    rewind: Rewind,
+}
+
+impl Runners {
+    pub fn new(
+        shared: &Services,
+        fingerprinter: &Arc<Fingerprinter>,
+        inputs: &mpsc::Sender<Input>,
+    ) -> Self {
+        let common = RunnerContext {
+            shared: shared.clone(),
+            fingerprinter: fingerprinter.clone(),
+            readiness: ReadinessProbe::new(shared),
+            inputs: inputs.clone(),
+            rewind: Rewind::default(),
+        };
+        Self {
+            common: Arc::new(common),
+            siblings: BTreeMap::new(),
+        }
+    }
+
+    pub fn rewind(&self) -> &Rewind {
+        &self.common.rewind
+    }
+
+    pub fn add(&mut self, watch: Watch) -> Runner {
+        self.common.readiness.starting(&watch);
+        let siblings = self.siblings.entry(watch.resource.clone()).or_default();
+        Runner {
+            common: self.common.clone(),
+            siblings: siblings.clone(),
+            watch: Arc::new(watch),
+        }
+    }
+}
+
+pub(super) struct Runner {
+    common: Arc<RunnerContext>,
+    siblings: Arc<Siblings>,
+    watch: Arc<Watch>,
 }
 
 impl Runner {
@@ -48,7 +97,7 @@ impl Runner {
     async fn until_served(&self, kind: &Kind, was_served: bool) {
         let mut backoff = Backoff::default();
         loop {
-            let served = discover(&self.shared.api, kind).await;
+            let served = self.siblings.discover(&self.common.shared.api, kind).await;
             if served == Ok(true) {
                 return;
             }
@@ -60,7 +109,7 @@ impl Runner {
             let (name, api_version) = (&*kind.name, &*kind.api_version);
             let delay = match served {
                 Ok(_) if kind.origin == Origin::Detected => {
-                    self.readiness.not_needed(&self.watch);
+                    self.common.readiness.not_needed(&self.watch);
                     if was_served {
                         backoff.fail()
                     } else {
@@ -75,7 +124,7 @@ impl Runner {
                             "the cluster does not serve this kind; waiting for it"
                         );
                     }
-                    self.readiness.failed(&self.watch, None);
+                    self.common.readiness.failed(&self.watch, None);
                     backoff.fail()
                 }
                 Err(error) => {
@@ -90,17 +139,22 @@ impl Runner {
     /// Returns when the resource turns out not to be served.
     async fn watch(&self) {
         let mut watcher = Watcher::new(
-            &self.shared.api,
-            Query::of_watch(&self.watch, &self.shared.settings),
-        );
+            &self.common.shared.api,
+            Query::of_watch(&self.watch, &self.common.shared.settings),
+        )
+        .bounded_by(self.siblings.permits.clone());
         loop {
-            let error = match watcher.next().await {
+            let next = watcher.next().await;
+            if watcher.is_rewound() {
+                self.common.rewind.notice(&self.watch);
+            }
+            let error = match next {
                 Ok(Some(event)) => {
                     self.forward(event).await;
                     continue;
                 }
                 Ok(None) => {
-                    self.readiness.watching(&self.watch);
+                    self.common.readiness.watching(&self.watch);
                     continue;
                 }
                 Err(error) => error,
@@ -138,12 +192,14 @@ impl Runner {
         if error.code() == Some(410) {
             return tracing::info!(resource, namespace, "the watch has expired; listing again");
         }
-        tracing::warn!(resource, namespace, %error, "cannot watch; trying again");
-        self.shared.metrics.watch_error(resource);
+        if self.siblings.is_news(error) {
+            tracing::warn!(resource, namespace, %error, "cannot watch; trying again");
+        }
+        self.common.shared.metrics.watch_error(resource);
         let why = self
             .is_built_in()
             .then(|| format!("cannot watch {resource}: {error}"));
-        self.readiness.failed(&self.watch, why);
+        self.common.readiness.failed(&self.watch, why);
     }
 
     async fn forward(&self, event: Event<Bytes>) {
@@ -171,12 +227,12 @@ impl Runner {
     fn decode(&self, json: &[u8]) -> Result<Object, DecodeError> {
         Ok(match &self.watch.resource {
             Resource::Source(kind) => {
-                let (id, source) = self.fingerprinter.source(*kind, json)?;
+                let (id, source) = self.common.fingerprinter.source(*kind, json)?;
                 Object::Source(id, source)
             }
-            Resource::Rotations => Object::Rotation(self.fingerprinter.rotation(json)?),
+            Resource::Rotations => Object::Rotation(self.common.fingerprinter.rotation(json)?),
             Resource::Workload(kind) => {
-                Object::Workload(Box::new(self.fingerprinter.workload(kind, json)?))
+                Object::Workload(Box::new(self.common.fingerprinter.workload(kind, json)?))
             }
             Resource::Namespaces => Object::Namespace(object_name(json)?.1),
         })
@@ -186,20 +242,21 @@ impl Runner {
         let (namespace, name) = object_name(json).unwrap_or_default();
         let (resource, namespace, name) = (self.watch.resource.plural(), &*namespace, &*name);
         tracing::warn!(resource, namespace, name, %error, "skipping an object that does not decode");
-        self.shared.metrics.error("decode");
+        self.common.shared.metrics.error("decode");
     }
 
     /// Under a label selector, losing the label looks like a deletion. The difference is worth a
     /// request only where deletions restart.
     async fn may_be_hidden(&self, id: &SourceId) -> bool {
-        let settings = &self.shared.settings;
+        let settings = &self.common.shared.settings;
         if settings.resource_label_selector.is_none() || !self.is_built_in() {
             return false;
         }
         let sources = collection("v1", id.kind.plural(), Some(&id.namespace));
         let path = format!("{sources}/{}", escape(&id.name));
         let is_gone = async || {
-            self.shared
+            self.common
+                .shared
                 .api
                 .get_metadata::<IgnoredAny>(&path)
                 .await
@@ -210,6 +267,6 @@ impl Runner {
 
     async fn send(&self, input: Input) {
         // The receiver is gone only when the session is ending, and this task with it.
-        let _ = self.inputs.send(input).await;
+        let _ = self.common.inputs.send(input).await;
     }
 }

@@ -101,34 +101,60 @@ pub struct WatchState {
 }
 
 #[derive(Default)]
-pub struct Watches(BTreeMap<Watch, WatchState>);
+pub struct Watches {
+    states: BTreeMap<Watch, WatchState>,
+    /// The lists under way are counted, because each decision asks and there may be thousands of
+    /// watches. A namespace without any has no entry.
+    lists_in: BTreeMap<Name, usize>,
+    cluster_wide_lists: usize,
+    workload_lists: usize,
+}
 
 impl Watches {
     /// Announces a watch. Returns whether it is new.
     pub fn expect(&mut self, watch: Watch) -> bool {
-        let is_new = !self.0.contains_key(&watch);
-        self.0.entry(watch).or_insert(WatchState {
-            listing: true,
-            ..WatchState::default()
-        });
+        let is_new = !self.states.contains_key(&watch);
+        if is_new {
+            self.change(&watch, |state| state.listing = true);
+        }
         is_new
     }
 
     pub fn list_began(&mut self, watch: &Watch, arrival: u64) {
-        let state = self.0.entry(watch.clone()).or_default();
-        state.listing = !state.refused;
-        state.list_began = arrival;
+        self.change(watch, |state| {
+            state.listing = !state.refused;
+            state.list_began = arrival;
+        });
     }
 
     pub fn list_ended(&mut self, watch: &Watch, complete: bool) {
-        let state = self.0.entry(watch.clone()).or_default();
-        state.listing = false;
-        state.complete = complete;
-        state.refused = !complete;
+        self.change(watch, |state| {
+            state.listing = false;
+            state.complete = complete;
+            state.refused = !complete;
+        });
+    }
+
+    fn change(&mut self, watch: &Watch, change: impl FnOnce(&mut WatchState)) {
+        let state = self.states.entry(watch.clone()).or_default();
+        let before = usize::from(state.listing);
+        change(state);
+        let recount = |count: &mut usize| *count = *count + usize::from(state.listing) - before;
+        if matches!(watch.resource, Resource::Workload(_)) {
+            recount(&mut self.workload_lists);
+        }
+        let Some(namespace) = &watch.namespace else {
+            return recount(&mut self.cluster_wide_lists);
+        };
+        let count = self.lists_in.entry(namespace.clone()).or_default();
+        recount(count);
+        if *count == 0 {
+            self.lists_in.remove(namespace);
+        }
     }
 
     pub fn state(&self, watch: &Watch) -> WatchState {
-        self.0.get(watch).copied().unwrap_or_default()
+        self.states.get(watch).copied().unwrap_or_default()
     }
 
     /// The state of whichever watch covers `namespace`. With none, nothing is known or awaited.
@@ -137,7 +163,7 @@ impl Watches {
             resource,
             namespace: None,
         };
-        if let Some(state) = self.0.get(&watch) {
+        if let Some(state) = self.states.get(&watch) {
             return *state;
         }
         watch.namespace = Some(namespace.clone());
@@ -145,16 +171,11 @@ impl Watches {
     }
 
     pub fn is_listing_in(&self, namespace: &str) -> bool {
-        self.0
-            .iter()
-            .any(|(watch, state)| state.listing && watch.covers(namespace))
+        self.cluster_wide_lists > 0 || self.lists_in.contains_key(namespace)
     }
 
     /// Whether some list of workloads is under way.
     pub fn is_listing_workloads(&self) -> bool {
-        let is_workload = |watch: &Watch| matches!(watch.resource, Resource::Workload(_));
-        self.0
-            .iter()
-            .any(|(watch, state)| state.listing && is_workload(watch))
+        self.workload_lists > 0
     }
 }

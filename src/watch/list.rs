@@ -11,7 +11,6 @@ use crate::api::{Api, ApiError, Position, Positioned, escape};
 
 /// Bounds the API server's memory. Ours does not depend on it.
 const PAGE_SIZE: usize = 500;
-const LONGEST_SILENCE: Duration = Duration::from_secs(40);
 
 /// A reply that is being cut into objects.
 pub(super) struct ReplyBody {
@@ -78,7 +77,7 @@ impl List {
                 self.page = Some(ReplyBody::new(body, Splitter::items()));
                 continue;
             };
-            if let Some(object) = page.next(LONGEST_SILENCE).await? {
+            if let Some(object) = page.next(self.api.deadline()).await? {
                 return Ok(Some(object));
             }
             // A page that was cut short fails here, so it is never taken for a whole one.

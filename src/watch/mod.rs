@@ -8,6 +8,7 @@ mod discovery;
 mod list;
 mod query;
 mod split;
+mod term;
 mod watcher;
 
 pub use discovery::discover;

@@ -1,5 +1,6 @@
 //! Lists, then watches for ever, and lists again when it must.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -7,26 +8,30 @@ use kube::runtime::utils::Backoff;
 use kube::runtime::watcher::{DefaultBackoff, Event};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
 use super::list::ReplyBody;
+use super::term::WatchTerm;
 use super::{List, Query, Splitter};
 use crate::api::{Api, ApiError, Positioned, escape};
 
-/// The server ends a watch after this long. One that stays silent for longer has lost its
-/// connection, and nothing else would tell us.
-const WATCH_SECONDS: u64 = 60;
-const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS + 5);
-/// A watch that ends sooner than this is not renewed at once.
-const SHORTEST_HEALTHY_WATCH: Duration = Duration::from_secs(1);
+/// No restore of etcd, with the restart of the API server, fits into a shorter gap than this.
+const LONGEST_SAFE_GAP: Duration = Duration::from_secs(3);
 
 enum Phase {
     Start,
     Listing(Box<List>),
+    /// The watch was cut short, and etcd may have been restored since. A watch from a version that
+    /// is now in the future would be accepted, and stay silent.
+    Checking {
+        /// Since when the server has not been heard; `None` if it was out of reach.
+        since: Option<Instant>,
+    },
     Disconnected,
     Watching {
         reply: Box<ReplyBody>,
-        since: Instant,
+        term: WatchTerm,
     },
 }
 
@@ -36,20 +41,38 @@ pub struct Watcher {
     state: Phase,
     /// Where the watch resumes.
     version: String,
+    is_rewound: bool,
     backoff: DefaultBackoff,
     pause_until: Option<Instant>,
+    permits: Option<Arc<Semaphore>>,
+    /// Held from the first request until the watch is open, or a request fails.
+    permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Watcher {
     pub fn new(api: &Api, query: Query) -> Self {
         Self {
-            api: api.clone(),
+            api: api.for_watch(),
             query,
             state: Phase::Start,
             version: String::new(),
+            is_rewound: false,
             backoff: DefaultBackoff::default(),
             pause_until: None,
+            permits: None,
+            permit: None,
         }
+    }
+
+    /// Lists and opens its watch only with one of `permits`, which it takes before [`Event::Init`].
+    pub(crate) fn bounded_by(mut self, permits: Arc<Semaphore>) -> Self {
+        self.permits = Some(permits);
+        self
+    }
+
+    /// Whether the collection's version has ever gone back, as only a restore of etcd makes it.
+    pub(crate) fn is_rewound(&self) -> bool {
+        self.is_rewound
     }
 
     /// The next event, with the object's JSON; `None` each time that a watch has been opened. After
@@ -57,18 +80,26 @@ impl Watcher {
     pub async fn next(&mut self) -> Result<Option<Event<Bytes>>, ApiError> {
         let next = self.advance().await;
         if let Err(error) = &next {
-            // 410: our version has been compacted. 504: it is ahead of the server's. After a 403 or
-            // a 404, readers wait for a new list.
-            let must_list = matches!(self.state, Phase::Listing(_))
-                || matches!(error.code(), Some(403 | 404 | 410 | 504));
-            self.state = if must_list {
-                Phase::Start
-            } else {
-                Phase::Disconnected
-            };
+            self.state = self.after(error);
+            self.permit = None;
             self.pause();
         }
         next
+    }
+
+    fn after(&self, error: &ApiError) -> Phase {
+        let since = match (&self.state, error.code()) {
+            // 410: our version has been compacted. 504: it is ahead of the server's. After a 403 or
+            // a 404, readers wait for a new list.
+            (Phase::Listing(_), _) | (_, Some(403 | 404 | 410 | 504)) => return Phase::Start,
+            _ if *error == ApiError::TimedOut => None,
+            (Phase::Watching { term, .. }, _) => Some(term.heard_until()),
+            // A busy server is within reach.
+            (Phase::Checking { since }, Some(429)) => *since,
+            (_, Some(429)) => Some(Instant::now()),
+            _ => None,
+        };
+        Phase::Checking { since }
     }
 
     fn pause(&mut self) {
@@ -81,6 +112,12 @@ impl Watcher {
                 tokio::time::sleep_until(until).await;
                 self.pause_until = None;
             }
+            if let Some(permits) = &self.permits
+                && self.permit.is_none()
+                && !matches!(self.state, Phase::Watching { .. })
+            {
+                self.permit = permits.clone().acquire_owned().await.ok();
+            }
             match &mut self.state {
                 Phase::Start => {
                     self.state = Phase::Listing(Box::new(List::new(&self.api, self.query.clone())));
@@ -90,31 +127,50 @@ impl Watcher {
                     if let Some(object) = list.next().await? {
                         return Ok(Some(Event::InitApply(object)));
                     }
+                    self.is_rewound |= is_before(list.version(), &self.version);
                     self.version = list.version().into();
                     self.state = Phase::Disconnected;
                     return Ok(Some(Event::InitDone));
                 }
+                Phase::Checking { since } => {
+                    let present = self.api.list_version(&self.query.path("limit=1")).await?;
+                    let is_rewound = is_before(&present, &self.version);
+                    // After a real gap a higher version proves nothing: a restored etcd may have
+                    // passed ours already.
+                    let is_brief = since.is_some_and(|since| since.elapsed() < LONGEST_SAFE_GAP);
+                    self.is_rewound |= is_rewound;
+                    self.state = match is_brief && !is_rewound {
+                        true => Phase::Disconnected,
+                        false => Phase::Start,
+                    };
+                }
                 Phase::Disconnected => {
+                    let (seconds, asked) = (WatchTerm::seconds(&self.api), Instant::now());
                     let version = escape(&self.version);
                     let parameters = format!(
-                        "watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={version}"
+                        "watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={version}"
                     );
                     let body = self.api.stream(&self.query.path(&parameters)).await?;
-                    let reply = Box::new(ReplyBody::new(body, Splitter::events()));
                     self.state = Phase::Watching {
-                        reply,
-                        since: Instant::now(),
+                        reply: Box::new(ReplyBody::new(body, Splitter::events())),
+                        term: WatchTerm::begin(seconds, asked),
                     };
+                    self.permit = None;
                     return Ok(None);
                 }
-                Phase::Watching { reply, since } => {
-                    let next = reply.next(LONGEST_SILENCE).await;
-                    let is_healthy = since.elapsed() >= SHORTEST_HEALTHY_WATCH;
+                Phase::Watching { reply, term } => {
+                    let next = reply.next(term.longest_silence()).await;
+                    let is_healthy = term.is_healthy();
                     if is_healthy {
                         self.backoff.reset();
                     }
                     let Some(line) = next? else {
-                        self.state = Phase::Disconnected;
+                        self.state = match term.ends_now() {
+                            true => Phase::Disconnected,
+                            false => Phase::Checking {
+                                since: Some(term.heard_until()),
+                            },
+                        };
                         if !is_healthy {
                             self.pause();
                         }
@@ -153,4 +209,10 @@ impl Watcher {
             _ => None,
         })
     }
+}
+
+/// Both must be of one collection, since kinds may be kept in different etcds. Versions that are
+/// not numbers have no order.
+fn is_before(version: &str, other: &str) -> bool {
+    matches!((version.parse::<u64>(), other.parse()), (Ok(version), Ok(other)) if version < other)
 }

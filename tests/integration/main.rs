@@ -2,6 +2,7 @@
 
 mod harness;
 mod proxy;
+mod tunnel;
 
 mod alerts;
 mod bad_annotations;
@@ -13,6 +14,7 @@ mod concurrency;
 mod cron_jobs;
 mod debounce;
 mod deploys;
+mod etcd_restore;
 mod event_limits;
 mod evict;
 mod failover;
@@ -23,7 +25,9 @@ mod interplay;
 mod job_recovery;
 mod jobs;
 mod kinds;
+mod kubeconfigs;
 mod lifecycle;
+mod many_namespaces;
 mod matching;
 mod metrics;
 mod ordering;
