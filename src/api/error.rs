@@ -45,14 +45,6 @@ impl ApiError {
     }
 
     pub fn transport(error: impl std::error::Error + Send + Sync + 'static) -> Self {
-        // That is how an unanswered ping ends the streams of an HTTP/2 connection.
-        let is_timeout = |cause: &(dyn Error + 'static)| {
-            let cause = cause.downcast_ref();
-            cause.is_some_and(hyper::Error::is_timeout)
-        };
-        if causes(&error).any(is_timeout) {
-            return Self::TimedOut;
-        }
         Self::Transport(root_cause(&error))
     }
 

@@ -93,6 +93,8 @@ impl Watcher {
             // a 404, readers wait for a new list.
             (Phase::Listing(_), _) | (_, Some(403 | 404 | 410 | 504)) => return Phase::Start,
             _ if *error == ApiError::TimedOut => None,
+            // An unanswered ping looks like any other break, but follows a long silence.
+            (_, None) if self.api.is_pinged() => None,
             (Phase::Watching { term, .. }, _) => Some(term.heard_until()),
             // A busy server is within reach.
             (Phase::Checking { since }, Some(429)) => *since,
