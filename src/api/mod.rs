@@ -8,12 +8,12 @@ mod credentials;
 mod dial;
 mod error;
 mod kubeconfig;
-mod lane;
 mod objects;
 mod position;
 mod proxy;
-mod seats;
+mod shared_connection;
 mod transport;
+mod watch_pool;
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -30,7 +30,7 @@ pub(crate) use connect::Overrides;
 pub use error::ApiError;
 pub(crate) use objects::{Objects, decode};
 pub(crate) use position::{Position, Positioned};
-use seats::{Seat, Seats};
+use watch_pool::{WatchPool, WatchRoute};
 
 /// The field manager of every write.
 pub const FIELD_MANAGER: &str = "reroll";
@@ -74,9 +74,9 @@ pub struct Api {
     server: Arc<str>,
     observer: Option<Observer>,
     deadline: Duration,
-    seats: Arc<Seats>,
+    watch_pool: Arc<WatchPool>,
     /// Held by the handle of one watch.
-    seat: Option<Seat>,
+    route: Option<WatchRoute>,
 }
 
 impl Api {
@@ -87,33 +87,34 @@ impl Api {
             server,
             observer: None,
             deadline: DEADLINE,
-            seats: Arc::default(),
-            seat: None,
+            watch_pool: Arc::default(),
+            route: None,
         }
     }
 
     /// A handle for one watch, which has one request open at a time, and for long.
     pub(crate) fn for_watch(&self) -> Self {
         Self {
-            seat: Some(self.seats.take()),
+            route: Some(self.watch_pool.take()),
             ..self.clone()
         }
     }
 
     /// Whether this is the handle of one watch among so many that they try to share connections.
     pub(crate) fn is_crowded(&self) -> bool {
-        self.lane().is_some()
+        self.connection().is_some()
     }
 
     /// Whether a dead connection makes this handle's requests fail, rather than stay silent.
     pub(crate) fn is_pinged(&self) -> bool {
-        self.lane().is_some_and(|lane| lane.is_pinged())
+        self.connection()
+            .is_some_and(|connection| connection.is_pinged())
     }
 
-    fn lane(&self) -> Option<&Arc<lane::Lane>> {
-        match &self.seat {
-            Some(Seat::Shared(lane)) => Some(lane),
-            Some(Seat::Own { .. }) | None => None,
+    fn connection(&self) -> Option<&Arc<shared_connection::SharedConnection>> {
+        match &self.route {
+            Some(WatchRoute::Shared(connection)) => Some(connection),
+            Some(WatchRoute::Own { .. }) | None => None,
         }
     }
 
@@ -228,8 +229,8 @@ impl Api {
     }
 
     async fn send(&self, mut request: Request<Body>) -> Result<Body, ApiError> {
-        if let Some(lane) = self.lane() {
-            request.extensions_mut().insert(lane.clone());
+        if let Some(connection) = self.connection() {
+            request.extensions_mut().insert(connection.clone());
         }
         let method = request.method().clone();
         let started = Instant::now();

@@ -1,4 +1,4 @@
-//! kube's client over our own connections: a pool of HTTP/1 ones, and the lanes of HTTP/2.
+//! kube's client over our own connections: a pool of HTTP/1 ones, and shared HTTP/2 ones.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use tower::{BoxError, ServiceBuilder};
 
 use super::credentials::Credentials;
 use super::dial::{Connector, Dialer};
-use super::lane::Lane;
+use super::shared_connection::SharedConnection;
 
 /// A connection keeps the largest buffer that it ever needed, which after a list would be half a
 /// MiB. This is also the most that a reply's headers may take.
@@ -23,7 +23,7 @@ struct Transport {
     pool: Client<Connector, Body>,
 }
 
-/// A request goes over the [`Lane`] among its extensions, if it has one.
+/// A request goes over the [`SharedConnection`] among its extensions, if it has one.
 pub fn client(config: kube::Config) -> Result<kube::Client, String> {
     let Credentials { header, tls } = Credentials::of(&config)?;
     let dialer = Dialer::new(&config, tls)?;
@@ -49,16 +49,16 @@ impl Transport {
     fn send(self: &Arc<Self>, mut request: Request<Body>) -> PendingReply {
         match request.extensions_mut().remove() {
             None => self.pool.request(request).err_into().boxed(),
-            Some(lane) => self.clone().share(lane, request).boxed(),
+            Some(connection) => self.clone().share(connection, request).boxed(),
         }
     }
 
     async fn share(
         self: Arc<Self>,
-        lane: Arc<Lane>,
+        connection: Arc<SharedConnection>,
         request: Request<Body>,
     ) -> Result<Response<Incoming>, BoxError> {
-        match lane.send(&self.dialer, request).await? {
+        match connection.send(&self.dialer, request).await? {
             Ok(reply) => Ok(reply),
             Err(request) => Ok(self.pool.request(request).await?),
         }

@@ -16,7 +16,7 @@ use super::dial::Dialer;
 
 /// The API server allows 100 streams on a connection, and hyper makes any more wait. The rest is
 /// room for streams that are still closing.
-pub(super) const WATCHES_PER_LANE: usize = 90;
+pub(super) const WATCHES_PER_CONNECTION: usize = 90;
 /// The most that one watch can have received and not read. The connection's window is the sum, so
 /// a watch that is not being read holds up no other.
 const STREAM_WINDOW: u32 = 128 * 1024;
@@ -25,7 +25,7 @@ const PING_AFTER: Duration = Duration::from_secs(30);
 const PING_DEADLINE: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
-enum LaneState {
+enum ConnectionState {
     #[default]
     Closed,
     Open(SendRequest<Body>),
@@ -34,12 +34,12 @@ enum LaneState {
 }
 
 #[derive(Default)]
-pub(super) struct Lane {
-    state: Mutex<LaneState>,
+pub(super) struct SharedConnection {
+    state: Mutex<ConnectionState>,
     is_pinged: AtomicBool,
 }
 
-impl Lane {
+impl SharedConnection {
     /// Whether the server has agreed to HTTP/2, so that pings find out a dead connection.
     pub fn is_pinged(&self) -> bool {
         self.is_pinged.load(Ordering::Relaxed)
@@ -75,13 +75,17 @@ impl Lane {
     ) -> Result<Option<SendRequest<Body>>, BoxError> {
         let mut state = self.state.lock().await;
         match &*state {
-            LaneState::Open(sender) if !sender.is_closed() => return Ok(Some(sender.clone())),
-            LaneState::Declined => return Ok(None),
-            LaneState::Open(_) | LaneState::Closed => {}
+            ConnectionState::Open(sender) if !sender.is_closed() => {
+                return Ok(Some(sender.clone()));
+            }
+            ConnectionState::Declined => return Ok(None),
+            ConnectionState::Open(_) | ConnectionState::Closed => {}
         }
         let sender = open(dialer, server).await?;
         self.is_pinged.store(sender.is_some(), Ordering::Relaxed);
-        *state = sender.clone().map_or(LaneState::Declined, LaneState::Open);
+        *state = sender
+            .clone()
+            .map_or(ConnectionState::Declined, ConnectionState::Open);
         Ok(sender)
     }
 }
@@ -94,7 +98,7 @@ async fn open(dialer: &Dialer, server: Uri) -> Result<Option<SendRequest<Body>>,
     let (sender, connection) = Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .initial_stream_window_size(STREAM_WINDOW)
-        .initial_connection_window_size(STREAM_WINDOW * WATCHES_PER_LANE as u32)
+        .initial_connection_window_size(STREAM_WINDOW * WATCHES_PER_CONNECTION as u32)
         .keep_alive_interval(PING_AFTER)
         .keep_alive_timeout(PING_DEADLINE)
         .keep_alive_while_idle(true)
