@@ -20,6 +20,7 @@
 #   CLUSTER_VERSION      Kubernetes release to take from conda-forge, whatever is on PATH
 #   CLUSTER_ETCD         etcd binary to use
 #   CLUSTER_CONTROLLERS  kube-controller-manager's --controllers, or `none` not to start it
+#   CLUSTER_OVERRIDES    the API server's --etcd-servers-overrides
 #   CLUSTER_POLICIES     set to `true` to serve MutatingAdmissionPolicies on 1.34 and 1.35
 #   CLUSTER_RATE         its requests a second (1000), or `default` for Kubernetes' own limits
 set -euo pipefail
@@ -167,6 +168,7 @@ start_etcd() {
 
 start_apiserver() {
   local flags=(--etcd-servers "$(<"$DIR/etcd-url")")
+  [[ -z ${CLUSTER_OVERRIDES:-} ]] || flags+=(--etcd-servers-overrides "$CLUSTER_OVERRIDES")
   if [[ ${CLUSTER_POLICIES:-} == true ]]; then
     flags+=(--feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true)
   fi

@@ -12,6 +12,7 @@ pub mod index;
 pub mod pace;
 pub mod report;
 pub mod settings;
+mod signal;
 mod task;
 pub mod text;
 pub mod watch;

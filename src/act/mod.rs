@@ -63,18 +63,16 @@ impl From<ApiError> for Reply {
 
 impl Actor {
     pub async fn write(&self, write: &Write) -> Reply {
+        // The futures of the rare writes are large. Unboxed, they would be part of every patch's.
         let version = match &write.action {
             Action::Record | Action::Resume | Action::Restart { .. } => self.patch(write).await,
-            Action::Recreate { marker } => self.recreate(write, marker).await,
+            Action::Recreate { marker } => Box::pin(self.recreate(write, marker)).await,
             Action::Trigger {
                 marker,
                 name,
                 content,
                 replaces,
-            } => {
-                self.trigger(&write.workload, marker, name, *content, replaces)
-                    .await
-            }
+            } => Box::pin(self.trigger(&write.workload, marker, name, *content, replaces)).await,
         };
         version.map_or_else(|reply| reply, Reply::Applied)
     }

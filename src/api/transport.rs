@@ -16,7 +16,7 @@ use super::shared_connection::SharedConnection;
 
 /// A connection keeps the largest buffer that it ever needed, which after a list would be half a
 /// MiB. This is also the most that a reply's headers may take.
-const BUFFER_BYTES: usize = 64 * 1024;
+const BUFFER_BYTES: usize = 32 * 1024;
 
 struct Transport {
     dialer: Dialer,

@@ -382,7 +382,7 @@ async fn guarded_write(
 ) -> Reply {
     if let Some(admission) = admission
         && admission.may_change(&write.workload.id.kind).await
-        && let Err(reply) = actor.rehearse_record(write).await
+        && let Err(reply) = Box::pin(actor.rehearse_record(write)).await
     {
         return reply;
     }

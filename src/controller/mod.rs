@@ -10,6 +10,7 @@ mod readiness;
 mod reporter;
 mod rewind;
 mod siblings;
+mod storage;
 mod traffic;
 mod watches;
 
@@ -17,7 +18,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 pub use publish::{SETTINGS_CONFIGMAP, SETTINGS_KEY, SETTINGS_LABEL};
@@ -114,17 +114,11 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
 }
 
 fn shutdown_signal() -> std::io::Result<CancellationToken> {
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let termination = crate::signal::termination()?;
     let token = CancellationToken::new();
     let trigger = token.clone();
     tokio::spawn(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
+        termination.await;
         trigger.cancel();
     });
     Ok(token)

@@ -3,7 +3,7 @@
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::{Mutex, OnceCell, Semaphore};
 
 use crate::accessor::Kind;
 use crate::api::{Api, ApiError};
@@ -17,6 +17,8 @@ const QUIET_PERIOD: Duration = Duration::from_millis(750);
 
 pub(super) struct Siblings {
     pub permits: Arc<Semaphore>,
+    /// Set once the engine has been told all that it needs about the resource's etcd.
+    pub storage: OnceCell<()>,
     /// The last answer to whether the kind is served, and when it came.
     discovery: Mutex<Option<(Instant, Result<bool, ApiError>)>>,
     last_outage: std::sync::Mutex<Option<(Instant, ApiError)>>,
@@ -26,6 +28,7 @@ impl Default for Siblings {
     fn default() -> Self {
         Self {
             permits: Arc::new(Semaphore::new(OPENINGS)),
+            storage: OnceCell::new(),
             discovery: Mutex::default(),
             last_outage: std::sync::Mutex::default(),
         }

@@ -13,6 +13,7 @@ use super::Services;
 use super::readiness::ReadinessProbe;
 use super::rewind::Rewind;
 use super::siblings::Siblings;
+use super::storage::{self, StorageProbe};
 use crate::accessor::{Kind, Origin, collection};
 use crate::api::{ApiError, escape};
 use crate::engine::{Input, Object};
@@ -37,6 +38,7 @@ struct RunnerContext {
     readiness: ReadinessProbe,
     inputs: mpsc::Sender<Input>,
     rewind: Rewind,
+    storage: StorageProbe,
 }
 
 impl Runners {
@@ -51,6 +53,7 @@ impl Runners {
             readiness: ReadinessProbe::new(shared),
             inputs: inputs.clone(),
             rewind: Rewind::default(),
+            storage: StorageProbe::default(),
         };
         Self {
             common: Arc::new(common),
@@ -143,6 +146,7 @@ impl Runner {
             Query::of_watch(&self.watch, &self.common.shared.settings),
         )
         .bounded_by(self.siblings.permits.clone());
+        let mut has_begun_list = false;
         loop {
             let next = watcher.next().await;
             if watcher.is_rewound() {
@@ -150,6 +154,10 @@ impl Runner {
             }
             let error = match next {
                 Ok(Some(event)) => {
+                    let is_begin = matches!(event, Event::Init);
+                    if std::mem::replace(&mut has_begun_list, is_begin) && !is_begin {
+                        self.probe_storage().await;
+                    }
                     self.forward(event).await;
                     continue;
                 }
@@ -222,6 +230,25 @@ impl Runner {
             Some(event) => self.send(Input::Feed(self.watch.clone(), event)).await,
             None => {}
         }
+    }
+
+    /// Runs once a list has answered, and before the engine sees any of its objects.
+    async fn probe_storage(&self) {
+        let probe = async || {
+            let RunnerContext {
+                shared, storage, ..
+            } = &*self.common;
+            if storage.is_apart(shared, &self.watch).await.ok_or(())? {
+                self.send(Input::SeparateEtcds).await;
+            }
+            Ok::<(), ()>(())
+        };
+        // Without an answer, the resource's next list asks again.
+        let _ = tokio::time::timeout(
+            storage::PATIENCE,
+            self.siblings.storage.get_or_try_init(probe),
+        )
+        .await;
     }
 
     fn decode(&self, json: &[u8]) -> Result<Object, DecodeError> {

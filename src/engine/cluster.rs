@@ -12,7 +12,7 @@ use super::unmanaged::UnmanagedWorkloads;
 use crate::accessor::{Kind, Kinds, Restart};
 use crate::decide::{Change, ChangeKind, Triggers};
 use crate::fingerprint::{Digest, Fingerprinter, Name, SourceId, SourceKind, Workload, WorkloadId};
-use crate::index::{Resource, Sources, Watch, WatchState, Watches};
+use crate::index::{Resource, Sources, Stamp, Watch, WatchState, Watches};
 use crate::pace::later;
 use crate::settings::Settings;
 
@@ -26,6 +26,8 @@ pub struct Cluster {
     pub triggers: Triggers,
     /// Counts inputs, and so orders them.
     pub arrival: u64,
+    /// Whether a source's resourceVersion may be compared with a workload's.
+    pub has_one_etcd: bool,
     pub is_leading: bool,
     pub sources: Sources,
     pub unmanaged: UnmanagedWorkloads,
@@ -48,6 +50,7 @@ impl Cluster {
             key: context.key.id(),
             triggers: Triggers::from(&*context.settings),
             arrival: 0,
+            has_one_etcd: true,
             is_leading: false,
             sources,
             unmanaged: UnmanagedWorkloads::default(),
@@ -73,6 +76,19 @@ impl Cluster {
     pub fn next_arrival(&mut self) -> u64 {
         self.arrival += 1;
         self.arrival
+    }
+
+    /// Orders two facts of different kinds.
+    pub fn precedes(&self, fact: Stamp, other: Stamp) -> bool {
+        match self.has_one_etcd {
+            true => fact.precedes(other),
+            false => fact.arrival < other.arrival,
+        }
+    }
+
+    /// Whether the source is known to have been last written before the workload's `version`.
+    pub fn was_written_before(&self, source: &SourceId, version: u64) -> bool {
+        self.has_one_etcd && self.sources.stamp(source).version < version
     }
 
     pub fn is_in_scope(&self, namespace: &str) -> bool {

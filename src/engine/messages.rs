@@ -29,6 +29,8 @@ pub enum Input {
         feed: Arc<Watch>,
         absent: bool,
     },
+    /// Not all kinds are kept in one etcd, so their resourceVersions have no common order.
+    SeparateEtcds,
     /// We have become the one that writes, or ceased to be.
     Leading(bool),
     /// The Jobs with a saved copy. No Job is touched in a term before this arrives.

@@ -119,6 +119,7 @@ impl Engine {
                 feed: watch,
                 absent,
             } => self.on_refused(&watch, absent, now),
+            Input::SeparateEtcds => self.cluster.has_one_etcd = false,
             Input::Leading(is_leading) => self.on_leading(is_leading, now),
             Input::Recovering(jobs) => self.on_recovering(jobs, now),
             Input::Recovered(job) => {

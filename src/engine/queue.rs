@@ -17,6 +17,7 @@ use crate::pace::Until;
 const MAX_UNREPORTED: usize = 2;
 /// How long one of them keeps its place while the controller is silent.
 const REPORT_PATIENCE: Duration = Duration::from_millis(250);
+const KEPT_PLACES: usize = 16;
 
 /// The most urgent comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,9 +31,9 @@ pub enum Priority {
 #[derive(Default)]
 pub struct WorkQueue {
     dirty: BTreeSet<WorkloadId>,
-    /// Times sort first.
-    waiters: BTreeMap<Until, BTreeSet<WorkloadId>>,
-    waits: BTreeMap<WorkloadId, Vec<Until>>,
+    /// Times sort first. So does `None`, which gives a lookup the start of its range.
+    waiters: BTreeSet<(Until, Option<WorkloadId>)>,
+    waits: BTreeMap<WorkloadId, Box<[Until]>>,
     /// One line for each priority. An entry counts only while `queued` agrees.
     lines: [VecDeque<WorkloadId>; 3],
     queued: BTreeMap<WorkloadId, (Priority, Timestamp)>,
@@ -52,27 +53,25 @@ impl WorkQueue {
     /// Replaces what `id` waits for.
     pub fn wait(&mut self, id: &WorkloadId, until: Vec<Until>) {
         for old in self.waits.remove(id).unwrap_or_default() {
-            if let Some(waiters) = self.waiters.get_mut(&old) {
-                waiters.remove(id);
-                if waiters.is_empty() {
-                    self.waiters.remove(&old);
-                }
-            }
+            self.waiters.remove(&(old, Some(id.clone())));
         }
-        for new in &until {
-            self.waiters
-                .entry(new.clone())
-                .or_default()
-                .insert(id.clone());
-        }
+        let entries = until.iter().map(|new| (new.clone(), Some(id.clone())));
+        self.waiters.extend(entries);
         if !until.is_empty() {
-            self.waits.insert(id.clone(), until);
+            self.waits.insert(id.clone(), until.into());
         }
     }
 
     pub fn wake(&mut self, happened: &Until) {
-        self.dirty
-            .extend(self.waiters.remove(happened).unwrap_or_default());
+        let from = (happened.clone(), None);
+        let woken = self
+            .waiters
+            .range(from..)
+            .take_while(|(until, _)| until == happened);
+        for entry in woken.cloned().collect::<Vec<_>>() {
+            self.waiters.remove(&entry);
+            self.dirty.extend(entry.1);
+        }
     }
 
     pub fn wake_due(&mut self, now: Timestamp) {
@@ -82,7 +81,7 @@ impl WorkQueue {
     }
 
     fn next_wake(&self) -> Option<Timestamp> {
-        match self.waiters.first_key_value()? {
+        match self.waiters.first()? {
             (Until::Time(time), _) => Some(*time),
             _ => None,
         }
@@ -132,6 +131,8 @@ impl WorkQueue {
                 }
                 return self.queued.remove(&id).map(|(_, since)| (id, since));
             }
+            // At start, every workload has stood in it.
+            self.lines[priority as usize].shrink_to(KEPT_PLACES);
         }
         None
     }

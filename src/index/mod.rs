@@ -1,10 +1,12 @@
 //! Stage 3, pure: what the watches have shown, and who uses what.
 
+mod packing;
 mod rotations;
 mod sources;
 mod users;
 mod watches;
 
+use packing::Packing;
 pub use rotations::Rotations;
 pub use sources::{Lookup, Sources, Transition, WatchEvent};
 pub use users::Users;

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::{Resource, Stamp, Watch, Watches};
+use super::{Packing, Resource, Stamp, Watch, Watches};
 use crate::fingerprint::{Name, Source, SourceId, SourceKind};
 
 /// How many deleted sources are remembered, so that a lagging watch cannot bring them back.
@@ -96,8 +96,7 @@ pub struct Sources {
     /// A label selector is in force, so a source that is not listed may exist all the same.
     pub filtered: bool,
     slots: BTreeMap<SourceId, Slot>,
-    /// How many slots there were at the last [`Self::pack`].
-    packed: usize,
+    packing: Packing,
     tombstones: VecDeque<(SourceId, u64)>,
 }
 
@@ -138,13 +137,8 @@ impl Sources {
             .map(|(id, _)| id)
     }
 
-    /// A list comes sorted, and filling a B-tree in order leaves its nodes half empty. It is built
-    /// anew only after real growth, since there may be a list for each of many namespaces.
     pub(crate) fn pack(&mut self) {
-        if self.slots.len() > self.packed + self.packed / 4 {
-            self.slots = std::mem::take(&mut self.slots).into_iter().collect();
-            self.packed = self.slots.len();
-        }
+        self.packing.pack(self.slots.len(), &mut self.slots);
     }
 
     /// No change to the source that we know of is later than this.

@@ -2,26 +2,34 @@
 
 use std::collections::BTreeSet;
 
+use super::Packing;
 use crate::fingerprint::{Name, Pattern, SourceId, SourceKind, Workload, WorkloadId};
 
-/// `None` sorts first, which gives a lookup the start of its range.
 #[derive(Default)]
-pub struct Users(BTreeSet<(SourceId, Option<WorkloadId>)>);
+pub struct Users {
+    /// `None` sorts first, which gives a lookup the start of its range.
+    entries: BTreeSet<(SourceId, Option<WorkloadId>)>,
+    packing: Packing,
+}
 
 impl Users {
     pub fn insert(&mut self, workload: &Workload) {
-        self.0.extend(entries(workload));
+        self.entries.extend(entries(workload));
     }
 
     pub fn remove(&mut self, workload: &Workload) {
         for entry in entries(workload) {
-            self.0.remove(&entry);
+            self.entries.remove(&entry);
         }
+    }
+
+    pub(crate) fn pack(&mut self) {
+        self.packing.pack(self.entries.len(), &mut self.entries);
     }
 
     /// Whether some workload references the source or spells out its name.
     pub fn is_named(&self, source: &SourceId) -> bool {
-        let next = self.0.range((source.clone(), None)..).next();
+        let next = self.entries.range((source.clone(), None)..).next();
         next.is_some_and(|(id, _)| id == source)
     }
 
@@ -30,7 +38,7 @@ impl Users {
         let mut users = Vec::new();
         for key in [source.clone(), any_name(source.kind, &source.namespace)] {
             let entries = self
-                .0
+                .entries
                 .range((key.clone(), None)..)
                 .take_while(|(id, _)| *id == key);
             users.extend(entries.filter_map(|(_, user)| user.clone()));

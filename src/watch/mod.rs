@@ -8,6 +8,7 @@ mod discovery;
 mod list;
 mod query;
 mod split;
+mod storage;
 mod term;
 mod watcher;
 
@@ -16,4 +17,5 @@ pub(crate) use discovery::discover_plural;
 pub use list::List;
 pub use query::Query;
 pub use split::{Malformed, Splitter};
+pub(crate) use storage::share_an_etcd;
 pub use watcher::Watcher;

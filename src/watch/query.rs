@@ -86,6 +86,12 @@ impl Query {
         self
     }
 
+    /// A list that is cheap, and has the collection's present version. With selectors, the server
+    /// would read on until it found a match.
+    pub(super) fn first_object_path(&self) -> String {
+        format!("{}?limit=1", self.collection)
+    }
+
     /// The request's path, with `parameters` (already escaped) in its query.
     pub(super) fn path(&self, parameters: &str) -> String {
         let mut path = format!("{}?{parameters}", self.collection);

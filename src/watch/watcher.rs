@@ -135,7 +135,10 @@ impl Watcher {
                     return Ok(Some(Event::InitDone));
                 }
                 Phase::Checking { since } => {
-                    let present = self.api.list_version(&self.query.path("limit=1")).await?;
+                    let present = self
+                        .api
+                        .list_version(&self.query.first_object_path())
+                        .await?;
                     let is_rewound = is_before(&present, &self.version);
                     // After a real gap a higher version proves nothing: a restored etcd may have
                     // passed ours already.

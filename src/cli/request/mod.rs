@@ -11,7 +11,6 @@ use std::time::Duration;
 use anyhow::anyhow;
 use futures::{StreamExt, stream};
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::args::RequestArgs;
@@ -116,11 +115,8 @@ fn verdicts(
 }
 
 async fn interruption() -> std::io::Result<()> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    tokio::select! {
-        _ = terminate.recv() => Ok(()),
-        result = tokio::signal::ctrl_c() => result,
-    }
+    crate::signal::termination()?.await;
+    Ok(())
 }
 
 /// Returns once nothing is pending, or as soon as a wait has failed.

@@ -58,7 +58,10 @@ impl Engine {
         match &watch.resource {
             Resource::Source(_) => self.drop_unlisted_sources(watch, now),
             Resource::Rotations => self.finish_rotations_list(watch, began, now),
-            Resource::Workload(kind) => self.drop_unlisted_workloads(kind, watch, began, now),
+            Resource::Workload(kind) => {
+                self.drop_unlisted_workloads(kind, watch, began, now);
+                self.users.pack();
+            }
             Resource::Namespaces => self.deselect_namespaces(|_, arrival| arrival < began),
         }
     }

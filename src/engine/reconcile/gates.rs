@@ -201,12 +201,7 @@ fn hook(it: &Applicant) -> Result<(), Blocked> {
             .source()
             .is_some_and(|it| it.precedes_deploy)
     };
-    let hooks = it
-        .state
-        .staleness
-        .pending()
-        .iter()
-        .filter(|(id, _)| is_hook(id));
+    let hooks = it.state.staleness.pending().filter(|(id, _)| is_hook(id));
     let Some((source, change)) = hooks.min_by_key(|(_, change)| change.since) else {
         return Ok(());
     };

@@ -31,7 +31,7 @@ impl Pass<'_> {
         let state = &mut *self.state;
         let (id, staleness) = (&state.workload.id, &state.staleness);
         // The source that changed first, so that the record stays as it is when others follow.
-        let first = staleness.pending().iter().min_by_key(|(_, it)| it.since);
+        let first = staleness.pending().min_by_key(|(_, it)| it.since);
         let Some((source, first)) = first.filter(|_| Basis::of(blocked.reason) != Basis::Timing)
         else {
             return;

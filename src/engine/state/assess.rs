@@ -108,7 +108,10 @@ impl WorkloadState {
             return false;
         };
         // Otherwise our watch may only be catching up with what the record's writer knew.
-        let is_news = self.seen.foreign_record.is_none_or(|it| it.precedes(stamp));
+        let is_news = self
+            .seen
+            .foreign_record
+            .is_none_or(|it| cluster.precedes(it, stamp));
         if !self.staleness.is_stale() {
             self.writes.retry_record_now();
         }
@@ -189,7 +192,9 @@ impl WorkloadState {
     pub fn note_new_uses(&mut self, cluster: &Cluster, arrival: Arrival) {
         self.seen.matches = pattern_matches(&self.workload, &cluster.sources);
         if let Some(event) = arrival.event() {
-            self.note_overtaken_changes(&cluster.sources, event.version);
+            if cluster.has_one_etcd {
+                self.note_overtaken_changes(&cluster.sources, event.version);
+            }
             let has_pods = self.workload.id.kind.restart != Restart::Trigger;
             self.templates.awaits_key |= self.templates.replaced == Some(event)
                 && has_pods
@@ -251,14 +256,20 @@ impl WorkloadState {
     }
 
     /// A deploy that never reached the record has given the pods sources that it does not name. One
-    /// that was written later than the workload has changed since they started.
-    fn note_changes_after_unrecorded_deploy(&mut self, uses: &[Use], version: u64) {
+    /// that may have been written later than the workload counts as changed since they started.
+    fn note_changes_after_unrecorded_deploy(
+        &mut self,
+        uses: &[Use],
+        cluster: &Cluster,
+        version: u64,
+    ) {
         for used in uses {
             let is_new = self.baseline.get(&used.id).is_none()
                 && self.baseline.overflow.is_none()
                 && used.id.kind != SourceKind::SecretProviderClass
                 && self.workload.template.reference(&used.id).is_some();
-            if is_new && used.lookup.source().is_some_and(|it| it.version > version) {
+            let exists = used.lookup.source().is_some();
+            if is_new && exists && !cluster.was_written_before(&used.id, version) {
                 self.baseline.set(used, Seen::UNKNOWN_CONTENT);
             }
         }
@@ -275,14 +286,14 @@ impl WorkloadState {
         self.templates.awaits_key = self.templates.awaits_key && self.lacks_key(sources);
         let uses = self.uses(sources);
         if let Some(version) = self.seen.unrecorded_deploy {
-            self.note_changes_after_unrecorded_deploy(&uses, version);
+            self.note_changes_after_unrecorded_deploy(&uses, cluster, version);
             self.seen.unrecorded_deploy.take_if(|_| sees_everything);
         }
         let differences = self
             .baseline
             .assess(&uses, cluster.triggers, sees_everything);
         for change in &differences {
-            if !self.staleness.pending().contains_key(&change.source) {
+            if !self.staleness.is_pending(&change.source) {
                 let pending = PendingChange {
                     stamp: sources.stamp(&change.source),
                     since: now,
@@ -306,7 +317,7 @@ impl WorkloadState {
             return Vec::new();
         };
         let is_confirmed = |id| cluster.sources.is_confirmed_since(id, record.arrival);
-        let pending = self.staleness.pending().iter();
+        let pending = self.staleness.pending();
         let unread = pending.filter(|(id, pending)| !pending.trusted && !is_confirmed(id));
         unread.map(|(id, _)| id.clone()).collect()
     }
@@ -320,10 +331,10 @@ impl WorkloadState {
             self.seen.foreign_record == Some(replaced) && !self.staleness.is_stale();
         // A change that was read from a record does not say how late the source last changed.
         let is_earlier = |(source, pending): (&SourceId, &PendingChange)| {
-            pending.stamp.precedes(replaced)
-                && (pending.trusted || cluster.sources.stamp(source).version < replaced.version)
+            cluster.precedes(pending.stamp, replaced)
+                && (pending.trusted || cluster.was_written_before(source, replaced.version))
         };
-        if !is_another_leaders_restart && self.staleness.pending().iter().all(is_earlier) {
+        if !is_another_leaders_restart && self.staleness.pending().all(is_earlier) {
             let absorbed = self.adopt_present_content(cluster);
             self.note_absorbing_deploy(&absorbed, now);
         }

@@ -1,6 +1,5 @@
 //! What has happened to a workload's sources since its pods started.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -34,7 +33,8 @@ pub enum PodCheck {
 
 #[derive(Clone, Debug, Default)]
 pub struct Staleness {
-    pending: BTreeMap<SourceId, PendingChange>,
+    /// Sorted by source. Most hold one, for which a map would take ten times the room.
+    pending: Vec<(SourceId, PendingChange)>,
     /// One for each pending source, as of the last [`Self::reconcile`].
     pub changes: Vec<Change>,
     burst_began: Timestamp,
@@ -48,18 +48,22 @@ impl Staleness {
         !self.pending.is_empty()
     }
 
-    pub fn pending(&self) -> &BTreeMap<SourceId, PendingChange> {
-        &self.pending
+    pub fn pending(&self) -> impl Iterator<Item = (&SourceId, &PendingChange)> {
+        self.pending.iter().map(|(source, change)| (source, change))
+    }
+
+    pub fn is_pending(&self, source: &SourceId) -> bool {
+        position(&self.pending, source).is_ok()
     }
 
     /// When the first change that is still pending was seen.
     pub fn since(&self) -> Option<Timestamp> {
-        self.pending.values().map(|pending| pending.since).min()
+        self.pending().map(|(_, pending)| pending.since).min()
     }
 
     /// When the last of them happened; `None` if some may have happened while we did not watch.
     pub fn last_change(&self) -> Option<Timestamp> {
-        let is_dated = self.pending.values().all(|pending| pending.trusted);
+        let is_dated = self.pending().all(|(_, pending)| pending.trusted);
         is_dated.then_some(self.last_changed)
     }
 
@@ -79,11 +83,18 @@ impl Staleness {
         }
         self.last_changed = pending.since;
         self.pods = PodCheck::NotAsked;
-        if let Some(earlier) = self.pending.remove(source) {
-            pending.since = pending.since.min(earlier.since);
-            pending.witnessed |= earlier.witnessed;
+        match position(&self.pending, source) {
+            Ok(found) => {
+                let earlier = &mut self.pending[found].1;
+                pending.since = pending.since.min(earlier.since);
+                pending.witnessed |= earlier.witnessed;
+                *earlier = pending;
+            }
+            Err(place) => {
+                self.pending.reserve_exact(1);
+                self.pending.insert(place, (source.clone(), pending));
+            }
         }
-        self.pending.insert(source.clone(), pending);
     }
 
     /// Drops or reclassifies the pending changes that are not among the `differences`. Each
@@ -91,7 +102,7 @@ impl Staleness {
     pub fn reconcile(&mut self, mut differences: Vec<Change>, uses: &[Use], baseline: &Baseline) {
         differences.sort_by(|a, b| a.source.cmp(&b.source));
         let mut vanished = Vec::new();
-        self.pending.retain(|source, pending| {
+        self.pending.retain(|(source, pending)| {
             if differences
                 .binary_search_by(|change| change.source.cmp(source))
                 .is_ok()
@@ -116,6 +127,7 @@ impl Staleness {
             true
         });
         differences.append(&mut vanished);
+        differences.shrink_to_fit();
         self.changes = differences;
         self.release_if_empty();
     }
@@ -123,21 +135,25 @@ impl Staleness {
     /// Forgets what a restart that was decided at `arrival` and `time` has dealt with.
     pub fn clear_through(&mut self, arrival: u64, time: Timestamp) {
         self.pending
-            .retain(|_, pending| pending.stamp.arrival > arrival);
-        for pending in self.pending.values_mut() {
+            .retain(|(_, pending)| pending.stamp.arrival > arrival);
+        for (_, pending) in &mut self.pending {
             pending.since = pending.since.max(time);
         }
         self.changes
-            .retain(|change| self.pending.contains_key(&change.source));
+            .retain(|change| position(&self.pending, &change.source).is_ok());
         self.burst_began = self.burst_began.max(time);
         self.pods = PodCheck::NotAsked;
         self.release_if_empty();
     }
 
-    /// An empty map keeps its node, and most workloads are current most of the time.
+    /// An empty vector keeps its room, and most workloads are current most of the time.
     fn release_if_empty(&mut self) {
         if self.pending.is_empty() {
             *self = Self::default();
         }
     }
+}
+
+fn position(pending: &[(SourceId, PendingChange)], source: &SourceId) -> Result<usize, usize> {
+    pending.binary_search_by(|(other, _)| other.cmp(source))
 }

@@ -200,7 +200,7 @@ impl WorkloadState {
                 continue;
             };
             for change in self.tried_by(entry) {
-                let superseded = self.staleness.pending().contains_key(&change.source)
+                let superseded = self.staleness.is_pending(&change.source)
                     || self.baseline.get(&change.source).is_none();
                 if runs
                     .iter()

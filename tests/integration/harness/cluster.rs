@@ -50,6 +50,13 @@ impl Cluster {
         Self::start(&[("CLUSTER_CONTROLLERS", "none")]).unwrap_or_else(|error| panic!("{error}"))
     }
 
+    /// A private cluster that keeps its Deployments apart from all else.
+    pub fn with_deployments_in_etcd_of(other: &Self) -> Self {
+        let etcd = std::fs::read_to_string(other.dir().join("etcd-url")).unwrap();
+        let overrides = format!("apps/deployments#{}", etcd.trim());
+        Self::start(&[("CLUSTER_OVERRIDES", &overrides)]).unwrap_or_else(|error| panic!("{error}"))
+    }
+
     /// A private cluster that serves MutatingAdmissionPolicies, if its release has them.
     pub fn with_mutating_policies() -> Self {
         let needs_gate = (34..36).contains(&Self::shared().minor_version());

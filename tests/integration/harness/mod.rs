@@ -30,6 +30,7 @@ mod kubelet;
 mod launch;
 mod mutator;
 mod namespace;
+mod neighbour;
 mod object;
 mod program;
 mod receiver;
@@ -48,6 +49,7 @@ pub use {
     launch::Launch,
     mutator::MUTATE,
     namespace::{Namespace, config_and_user},
+    neighbour::Neighbour,
     object::{Object, is_being_deleted},
     program::{Output, Run, reroll_command, with_descriptors},
     receiver::{Answer, Receiver, URL_TOKEN},

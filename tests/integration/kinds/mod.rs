@@ -1,6 +1,7 @@
 //! Kinds that are not built into Kubernetes. Their own controllers do not run here, so the tests
 //! write the status that those would.
 
+mod argo_replay;
 mod argo_rollouts;
 mod csi;
 mod custom;

@@ -1,34 +1,17 @@
-//! Beside the real Argo Rollouts controller, which no package offers. CONTRIBUTING.md has the command.
+//! Beside the real Argo Rollouts controller. `scripts/test-neighbours.sh` runs these.
 
-use std::process::{Child, Command, Stdio};
-
+use super::argo_replay::recorded_rollout;
 use super::argo_rollouts::{FLAG, ROLLOUT};
 use crate::harness::*;
 
 const HALT: &str = "--halt-on-failure";
 
-struct Argo(Child);
-
-impl Drop for Argo {
-    fn drop(&mut self) {
-        self.0.kill().ok();
-        self.0.wait().ok();
-    }
-}
-
-fn start() -> (Namespace, Argo) {
-    let path = |name| std::env::var(name).unwrap_or_else(|_| panic!("set {name}"));
+fn start() -> (Namespace, Neighbour) {
     let ns = Namespace::on(&Cluster::private());
-    let crds = path("ARGO_ROLLOUTS_CRDS");
-    ns.kubectl(&["apply", "--server-side", "--kustomize", &crds]);
-    ns.kubectl(&["wait", "--for=condition=Established", "crds", "--all"]);
-    let argo = Command::new(path("ARGO_ROLLOUTS_CONTROLLER"))
-        .env_clear()
-        .env("KUBECONFIG", ns.cluster().kubeconfig())
-        .args(["--leader-elect=false", "--metricsPort=0", "--healthzPort=0"])
-        .stderr(Stdio::null())
-        .spawn();
-    (ns, Argo(argo.unwrap()))
+    ns.install_crds_from("ARGO_ROLLOUTS_CRDS");
+    let mut argo = ns.cluster().neighbour("ARGO_ROLLOUTS_CONTROLLER");
+    argo.args(["--leader-elect=false", "--metricsPort=0", "--healthzPort=0"]);
+    (ns, Neighbour::spawn(&mut argo))
 }
 
 fn rollout(name: &str, steps: Value) -> Manifest {
@@ -114,11 +97,7 @@ fn a_bad_value_takes_one_restart_rollout_down_and_the_fix_names_the_pod_that_blo
 #[ignore = "needs the Argo Rollouts controller"]
 fn only_a_pause_for_a_person_gives_up_the_canarys_turn() {
     let (ns, _argo) = start();
-    let steps = json!([{"setWeight": 50}, {"pause": {"duration": "8s"}}, {"pause": {}}]);
-    let rollouts = ["a", "b", "c"]
-        .into_iter()
-        .map(|name| rollout(name, steps.clone()));
-    let (config, users) = users(&ns, rollouts);
+    let (config, users) = users(&ns, ["a", "b", "c"].into_iter().map(recorded_rollout));
     let _reroll = ns.reroll().args(&[FLAG, HALT]).adopting(&users);
 
     config.set("mode", "b");
@@ -152,4 +131,79 @@ fn a_deployment_behind_a_workload_ref_is_judged_by_its_rollout() {
     assert_eq!(wait.code, Some(1), "{wait:?}");
     run_until_succeeded(&rollout, &base);
     base.assert_restarts(1);
+}
+
+/// Saves the statuses of `rollout` for `argo_replay`, from the last one before its restart.
+fn record(rollout: &Object, name: &str) {
+    let Ok(folder) = std::env::var("RECORD_INTO") else {
+        return;
+    };
+    let versions = rollout.versions();
+    let is_marked =
+        |it: &Value| it["spec"]["template"]["metadata"]["annotations"][MARKER].is_string();
+    let restart = versions.iter().position(is_marked).unwrap();
+    let mut lines: Vec<_> = versions[restart..]
+        .iter()
+        .map(|it| format!("{}\n", it["status"]))
+        .collect();
+    lines.dedup();
+    std::fs::write(format!("{folder}/{name}.jsonl"), lines.concat()).unwrap();
+}
+
+/// Restarts a Rollout of [`recorded_rollout`], and runs it into its timed pause.
+fn paused_canary(ns: &Namespace) -> (Object, Controller) {
+    let (config, mut users) = users(ns, [recorded_rollout("a")].into_iter());
+    let reroll = ns.reroll().args(&[FLAG, HALT]).adopting(&users);
+    config.set("mode", "b");
+    users[0].await_restarts(1);
+    run_until(&users[0], "Paused");
+    (users.remove(0), reroll)
+}
+
+#[test]
+#[ignore = "needs the Argo Rollouts controller"]
+fn a_restart_succeeds_once_a_person_promotes_it() {
+    let (ns, _argo) = start();
+    let (rollout, _reroll) = paused_canary(&ns);
+    rollout.await_outcome("owner");
+
+    rollout.patch_status(json!({"pauseConditions": null}));
+
+    run_until_succeeded(&rollout, &rollout);
+    rollout.assert_restarts(1);
+    record(&rollout, "promoted");
+}
+
+#[test]
+#[ignore = "needs the Argo Rollouts controller"]
+fn a_restart_that_is_aborted_fails_and_is_not_sent_again() {
+    let (ns, _argo) = start();
+    let (rollout, _reroll) = paused_canary(&ns);
+
+    rollout.patch_status(json!({"abort": true}));
+
+    rollout.await_outcome("failed");
+    rollout.await_that("the new pod to go", |it| it["status"]["replicas"] == 1);
+    rollout.assert_restarts(1);
+    record(&rollout, "aborted");
+}
+
+#[test]
+#[ignore = "needs the Argo Rollouts controller"]
+fn an_apply_in_mid_rollout_disturbs_neither_argo_nor_reroll() {
+    let (ns, _argo) = start();
+    let config = ns.create(config_map("app").data("mode", "a"));
+    let manifest = rollout("web", json!([])).auto().env_from(&config);
+    let web = ns.apply(manifest.clone());
+    run_until(&web, "Healthy");
+    let _reroll = ns.reroll().arg(FLAG).adopting([&web]);
+
+    config.set("mode", "b");
+    web.await_restarts(1);
+    ns.apply(manifest.clone());
+    run_until_succeeded(&web, &web);
+    ns.apply(manifest);
+
+    web.assert_restarts(1);
+    assert_eq!(ns.list(REPLICA_SET).len(), 2);
 }
