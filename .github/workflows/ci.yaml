@@ -34,3 +34,4 @@ jobs:
             target
       # The runner's own conda fetches Kubernetes and the linters.
       - run: .ci/run
+      - run: scripts/check-platforms.sh

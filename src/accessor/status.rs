@@ -251,6 +251,7 @@ pub(super) fn stateful_set(_: &Accessor, object: &Value) -> Status {
         None => status["updateRevision"] == status["currentRevision"],
     };
     let is_waiting = spec["podManagementPolicy"] != "Parallel"
+        && strategy["type"] != "Recreate"
         && on_hold.is_none()
         && ready < count(&status["replicas"]);
     let position = unready_position(status, replicas).filter(|_| is_waiting);
@@ -414,6 +415,16 @@ mod tests {
                 "{kind} {spec} {status}"
             );
         }
+    }
+
+    #[test]
+    fn a_set_that_recreates_all_its_pods_waits_for_none_of_them() {
+        let set = json!({
+            "spec": {"replicas": 3, "updateStrategy": {"type": "Recreate"}},
+            "status": {"replicas": 3, "readyReplicas": 0, "currentReplicas": 3},
+        });
+        let status = Shop::default().workload("sts", &set).status;
+        assert_eq!((status.blocking_ordinal, status.is_untried), (None, false));
     }
 
     #[test]
