@@ -68,6 +68,20 @@ haltOnFailure: false
 # A rollout that takes longer than this has failed
 rolloutTimeout: 10m
 
+# ---- Containing a bad config ----
+
+# A rollout succeeds only once its pods have stayed ready this long, without a crash
+bake: 0s
+
+# What the label reroll/pin may pin: none, configmaps or all
+pinning: none
+
+# When the restart of a pinned workload fails: stay or undo
+onFailure: stay
+
+# Whether copies of a source share a canary: namespace (no) or cluster (yes)
+canaryScope: namespace
+
 # ---- Scope ----
 
 # Watch only these namespaces; none means all

@@ -33,9 +33,17 @@ config: {}
 #  maxConcurrentRollouts: 10
 #  haltOnFailure: true
 #  rolloutTimeout: 10m
+#  bake: 2m
+#  pinning: configmaps
+#  onFailure: undo
 #  dryRun: true
 #  customWorkloads:
 #    - {group: serving.knative.dev, version: v1, kind: Service, podTemplate: /spec/template, readyCondition: Ready}
+
+# (reroll) An admission policy that lets the controller change only its own fields in a workload.
+guard:
+  # auto: where the cluster has ValidatingAdmissionPolicies, unless the chart grants only Roles.
+  enabled: auto
 
 # (reroll) Alert rules, as a PrometheusRule. Needs the Prometheus Operator and one of the monitors below.
 prometheusRule:

@@ -28,6 +28,7 @@ start kube-apiserver --etcd-servers http://127.0.0.1:2379 --authorization-mode R
   --client-ca-file "$PKI/ca.crt" \
   --kubelet-client-certificate "$PKI/node.crt" --kubelet-client-key "$PKI/node.key" \
   --kubelet-certificate-authority "$PKI/ca.crt" --kubelet-preferred-address-types InternalIP \
+  --feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true \
   --service-account-issuer https://kubernetes.default.svc \
   --service-account-key-file "$PKI/tokens.pub" --service-account-signing-key-file "$PKI/tokens.key"
 

@@ -24,6 +24,7 @@ pub(super) fn rollout(_: &Accessor, object: &Value) -> Status {
     Status {
         failed_at: failure_time(&progress, status),
         progress,
+        revision: status["currentPodHash"].as_str().map(Box::from),
         lender_generation: number(&status["workloadObservedGeneration"]),
         abort: (status["abort"] == true).then_some(Abort { is_restarted }),
         timed_pauses: (pauses.chain(promotion_delay(spec)))

@@ -39,6 +39,31 @@ pub enum Origin {
     Custom,
 }
 
+/// The objects in which a kind keeps its earlier pod templates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RevisionKind {
+    ReplicaSet,
+    ControllerRevision,
+}
+
+impl RevisionKind {
+    pub(crate) const ALL: [Self; 2] = [Self::ReplicaSet, Self::ControllerRevision];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::ReplicaSet => "ReplicaSet",
+            Self::ControllerRevision => "ControllerRevision",
+        }
+    }
+
+    pub(crate) fn plural(self) -> &'static str {
+        match self {
+            Self::ReplicaSet => "replicasets",
+            Self::ControllerRevision => "controllerrevisions",
+        }
+    }
+}
+
 pub struct Accessor {
     /// The object's `kind`.
     pub name: String,
@@ -53,6 +78,8 @@ pub struct Accessor {
     pub pausable: bool,
     /// A change to its annotations raises its generation, and so makes work for its controller.
     pub(crate) annotations_raise_generation: bool,
+    /// Only a kind that has them can be pinned.
+    pub(crate) revisions: Option<RevisionKind>,
     pub origin: Origin,
     /// For a custom kind, discovery may have to supply it.
     pub plural: OnceLock<String>,
@@ -74,6 +101,7 @@ impl Accessor {
             restart_field: None,
             pausable: false,
             annotations_raise_generation: false,
+            revisions: None,
             origin: Origin::BuiltIn,
             short_name: None,
             ready_condition: None,
@@ -212,6 +240,7 @@ impl Kinds {
         let kind = |accessor| Kind(Arc::new(accessor));
         let deployment = kind(Accessor {
             short_name: Some("deploy"),
+            revisions: Some(RevisionKind::ReplicaSet),
             pausable: true,
             annotations_raise_generation: true,
             ..Accessor::new("apps/v1", "Deployment", status::deployment)
@@ -230,10 +259,12 @@ impl Kinds {
             deployment.clone(),
             kind(Accessor {
                 short_name: Some("sts"),
+                revisions: Some(RevisionKind::ControllerRevision),
                 ..Accessor::new("apps/v1", "StatefulSet", status::stateful_set)
             }),
             kind(Accessor {
                 short_name: Some("ds"),
+                revisions: Some(RevisionKind::ControllerRevision),
                 ..Accessor::new("apps/v1", "DaemonSet", status::daemon_set)
             }),
             job.clone(),
@@ -242,6 +273,7 @@ impl Kinds {
         if settings.is_argo_rollouts {
             enabled.push(kind(Accessor {
                 short_name: Some("ro"),
+                revisions: Some(RevisionKind::ReplicaSet),
                 restart_field: Some("/spec/restartAt"),
                 origin: Origin::Extension,
                 ..Accessor::new("argoproj.io/v1alpha1", "Rollout", argo::rollout)

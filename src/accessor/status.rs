@@ -69,6 +69,8 @@ pub struct Status {
     pub(crate) has_sole_container: bool,
     /// The generation of the Deployment behind a `workloadRef` that the rest describes.
     pub(crate) lender_generation: Option<i64>,
+    /// The label of the pods of the present template, where the kind says.
+    pub(crate) revision: Option<Box<str>>,
     /// This is the status of a Rollout, standing in for that of the Deployment that it refers to.
     pub(super) is_borrowed: bool,
 }
@@ -261,6 +263,7 @@ pub(super) fn stateful_set(_: &Accessor, object: &Value) -> Status {
         partition: partition.unwrap_or(0),
         blocking_ordinal: position.map(|position| count(&spec["ordinals"]["start"]) + position),
         is_untried: is_waiting && updated == 0,
+        revision: status["updateRevision"].as_str().map(Box::from),
         surges: false,
         ..common
     }

@@ -2,16 +2,15 @@
 //!
 //! It keeps nothing: which pods are old follows from the record, so any leader can carry on.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::runtime::watcher::Event;
 
 use super::owners::Owners;
+use super::selected::Selected;
 use super::{Actor, Interrupted};
 use crate::engine::{Eviction, Input};
-use crate::fingerprint::{Name, OwnedObject, Owner, Pod, WorkloadId};
+use crate::fingerprint::WorkloadId;
 use crate::pace::eviction::{Next, Tally};
 use crate::pace::{Backoff, CLOCK_TOLERANCE};
 use crate::watch::{Query, Watcher};
@@ -22,39 +21,6 @@ const NEXT_SECOND: Duration = Duration::from_secs(1);
 const LONGEST_BUDGET_WAIT: Duration = Duration::from_secs(5);
 
 const NONE_OWNED: &str = "none that its selector matches has it among its controllers";
-
-/// The unfinished pods that a workload's selector matches, by UID, each with its controller.
-#[derive(Default)]
-struct Selected(BTreeMap<Name, (Pod, Option<Owner>)>);
-
-impl Selected {
-    fn update(&mut self, json: &[u8], exists: bool) {
-        let Ok(pod) = Pod::decode(json) else { return };
-        if exists && !pod.finished {
-            let object = serde_json::from_slice(json).ok();
-            let controller = object.and_then(OwnedObject::into_controller);
-            self.0.insert(pod.uid.clone(), (pod, controller));
-        } else {
-            self.0.remove(&pod.uid);
-        }
-    }
-
-    /// The workload's own pods. One pod in doubt fails them all: it could be a replacement that is
-    /// not ready yet.
-    async fn own(&self, owners: &mut Owners<'_>) -> Result<Vec<&Pod>, String> {
-        let mut own = Vec::new();
-        for (pod, controller) in self.0.values() {
-            let Some(controller) = controller else {
-                continue;
-            };
-            owners.trace(controller).await?;
-            if owners.is_own(pod, controller) {
-                own.push(pod);
-            }
-        }
-        Ok(own)
-    }
-}
 
 /// What one look at the pods has led to.
 enum EvictionStep {
@@ -123,12 +89,7 @@ impl Actor {
                 continue;
             };
             match event {
-                Ok(Some(Event::Init)) => selected = Selected::default(),
-                Ok(Some(Event::InitApply(json) | Event::Apply(json))) => {
-                    selected.update(&json, true)
-                }
-                Ok(Some(Event::Delete(json))) => selected.update(&json, false),
-                Ok(Some(Event::InitDone)) => {}
+                Ok(Some(event)) => selected.take(event),
                 Ok(None) => {
                     is_current = true;
                     owners.forget_others();
@@ -172,7 +133,7 @@ impl Actor {
         let may_hide_own = workload.kind.is_custom()
             && order.replicas != Some(0)
             && own.is_empty()
-            && !selected.0.is_empty();
+            && !selected.is_empty();
         let pod = match tally.next(pods()) {
             None => return Ok(EvictionStep::Wait(Duration::MAX)),
             Some(Next::Done) if may_hide_own => return Ok(in_doubt(NONE_OWNED)),

@@ -1,5 +1,6 @@
 //! Stage 6, I/O: carries out what the engine has decided. Every write to a user's object is here.
 
+mod bake;
 mod cronjob;
 pub(crate) mod dry_run;
 mod evict;
@@ -7,6 +8,8 @@ mod job;
 pub(crate) mod leadership;
 mod owners;
 pub(crate) mod patch;
+mod selected;
+mod snapshot;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -65,7 +68,9 @@ impl Actor {
     pub async fn write(&self, write: &Write) -> Reply {
         // The futures of the rare writes are large. Unboxed, they would be part of every patch's.
         let version = match &write.action {
-            Action::Record | Action::Resume | Action::Restart { .. } => self.patch(write).await,
+            Action::Record | Action::Resume | Action::Restart { .. } | Action::Undo { .. } => {
+                self.patch(write).await
+            }
             Action::Recreate { marker } => Box::pin(self.recreate(write, marker)).await,
             Action::Trigger {
                 marker,

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use crate::api::Patch;
 use crate::engine::{Action, Marker, Write};
 use crate::fingerprint::{
-    Container, MARKER_ANNOTATION, RECORD_ANNOTATION, SourceId, Workload, variable_name,
+    Container, MARKER_ANNOTATION, RECORD_ANNOTATION, Revision, SourceId, Workload, variable_name,
 };
 
 /// The patch for a write in place, conditional on the workload's resourceVersion.
@@ -24,7 +24,11 @@ pub fn for_write(write: &Write, paused_at_annotation: &str) -> Patch {
     annotations.extend(paused.map(|since| (paused_at_annotation.into(), json!(since))));
     let version = workload.version.to_string();
 
-    match marker.map(|marker| for_marker(workload, marker)) {
+    let edit = match &write.action {
+        Action::Undo { failed, fallback } => Some(for_undo(workload, failed, fallback)),
+        _ => marker.map(|marker| for_marker(workload, marker)),
+    };
+    match edit {
         Some(Patch::Json(Value::Array(edits))) => {
             let mut operations = vec![operation(
                 "replace",
@@ -35,7 +39,7 @@ pub fn for_write(write: &Write, paused_at_annotation: &str) -> Patch {
                 operations.push(operation("add", "/metadata/annotations", json!({})));
             }
             for (name, value) in annotations {
-                let name = name.replace('~', "~0").replace('/', "~1");
+                let name = pointer_segment(&name);
                 operations.push(operation(
                     "add",
                     &format!("/metadata/annotations/{name}"),
@@ -155,6 +159,47 @@ fn for_marker(workload: &Workload, marker: &Marker) -> Patch {
             Patch::Json(edits.into())
         }
     }
+}
+
+/// Touches nothing but markers, so it needs no more rights than a restart.
+fn for_undo(workload: &Workload, failed: &Revision, fallback: &Revision) -> Patch {
+    let template = &workload.id.kind.pod_template;
+    let remove = |path: String| json!({"op": "remove", "path": path});
+    let mut edits = Vec::new();
+    if failed.marks.annotation.is_some() {
+        let path = format!(
+            "{template}/metadata/annotations/{}",
+            pointer_segment(MARKER_ANNOTATION)
+        );
+        edits.push(match &fallback.marks.annotation {
+            Some(earlier) => operation("replace", &path, json!(earlier)),
+            None => remove(path),
+        });
+    }
+    for (index, container) in workload.template.containers.iter().enumerate() {
+        let env = format!("{template}/spec/containers/{index}/env");
+        let present = container.variables.iter().rev();
+        edits.extend(present.map(|(position, _)| remove(format!("{env}/{position}"))));
+        let mut earlier = fallback
+            .marks
+            .variables
+            .iter()
+            .filter(|it| it.0 == index)
+            .peekable();
+        if earlier.peek().is_some() && !container.has_env {
+            edits.push(operation("add", &env, json!([])));
+        }
+        edits.extend(
+            earlier.map(|(_, position, it)| {
+                operation("add", &format!("{env}/{position}"), it.clone())
+            }),
+        );
+    }
+    Patch::Json(edits.into())
+}
+
+fn pointer_segment(name: &str) -> String {
+    name.replace('~', "~0").replace('/', "~1")
 }
 
 /// The container that uses the source, else the first.

@@ -101,6 +101,12 @@ pub enum Invocation {
     )]
     Explain(ExplainArgs),
 
+    /// List the revisions of a pinned workload, and the keys that changed in each
+    #[command(
+        after_help = "Examples:\n  $reroll history deploy/web\n  $reroll history sts db -n shop -o json"
+    )]
+    History(HistoryArgs),
+
     /// Show what applying manifests would restart; writes nothing
     #[command(
         after_help = "Examples:\n  $reroll plan -f config.yaml\n  helm template shop ./chart | $reroll plan -f - -o markdown"
@@ -179,6 +185,18 @@ pub struct ExplainArgs {
     #[arg(value_name = "KIND/NAME", required = true)]
     pub names: Vec<String>,
     /// The format; unset, a tree
+    #[arg(short, long, value_name = "FORMAT", ignore_case = true)]
+    pub output: Option<DataFormat>,
+    #[command(flatten)]
+    pub selection: SelectionArgs,
+}
+
+#[derive(Args)]
+pub struct HistoryArgs {
+    /// One workload
+    #[arg(value_name = "KIND/NAME", required = true)]
+    pub names: Vec<String>,
+    /// The format; unset, a table
     #[arg(short, long, value_name = "FORMAT", ignore_case = true)]
     pub output: Option<DataFormat>,
     #[command(flatten)]

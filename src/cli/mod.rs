@@ -5,6 +5,7 @@ mod args;
 mod cluster;
 mod explain;
 mod finding;
+mod history;
 mod managers;
 mod manifest;
 mod names;
@@ -135,6 +136,9 @@ async fn run(action: Invocation, connection: Connection) -> anyhow::Result<ExitC
         }
         Invocation::Explain(args) => {
             explain::run(&open(connection, &args.selection).await?, &args).await?
+        }
+        Invocation::History(args) => {
+            history::run(&open(connection, &args.selection).await?, &args).await?
         }
         Invocation::Plan(args) => {
             if plan::run(connection, &args).await? && args.exit_code {

@@ -4,9 +4,10 @@ use anstyle::Style;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::cluster::Session;
+use super::cluster::{RecentPods, Session};
 use super::output::{ACCENT, BAD, GOOD, Line, PENDING};
 use crate::decide::describe;
+use crate::decide::exposure::{mounted_live, pods_on_new_content};
 use crate::decide::record::{Outcome, Record, RecordError};
 use crate::engine::{Report, Snapshot, State, record_of};
 use crate::fingerprint::{SourceId, Workload, WorkloadId};
@@ -87,6 +88,10 @@ pub struct Standing {
     pub strategy: &'static str,
     /// The sources that the record names.
     pub sources: Vec<String>,
+    /// While it waits: in how many pods a container has started since the change, if we have looked.
+    pub pods_on_new_content: Option<usize>,
+    /// While it waits: the changed sources that have reached its running pods as files.
+    pub mounted_live: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -139,6 +144,14 @@ impl Standing {
             }),
             strategy: workload.policy.strategy.as_str(),
             sources: baseline.ids().map(|id| id.relative_to(home)).collect(),
+            pods_on_new_content: None,
+            mounted_live: mounted_live(
+                workload,
+                snapshot.pending(&workload.id),
+                snapshot.is_pinned(&workload.id),
+            )
+            .map(ToString::to_string)
+            .collect(),
         }
     }
 
@@ -168,6 +181,36 @@ impl Standing {
             Some(warning) => self.amended(warning),
             None => self,
         }
+    }
+
+    #[must_use]
+    pub fn exposed(mut self, pods: &RecentPods, snapshot: &Snapshot, workload: &Workload) -> Self {
+        let count = |(since, pods)| {
+            pods_on_new_content(workload, snapshot.pending(&workload.id), since, pods)
+        };
+        self.pods_on_new_content = self
+            .waiting_since
+            .zip(pods.of(&workload.id.namespace))
+            .map(count);
+        self
+    }
+
+    /// How far the change has got all the same, in words; `None` if nowhere.
+    pub fn exposure(&self) -> Option<String> {
+        let pods = match self.pods_on_new_content {
+            None | Some(0) => None,
+            Some(1) => Some("1 pod has started on the new content".to_owned()),
+            Some(count) => Some(format!("{count} pods have started on the new content")),
+        };
+        let files = (!self.mounted_live.is_empty()).then(|| {
+            format!(
+                "running pods get the new files of {}",
+                self.mounted_live.join(", ")
+            )
+        });
+        pods.into_iter()
+            .chain(files)
+            .reduce(|pods, files| format!("{pods}, and {files}"))
     }
 
     fn is_unsettled(&self) -> bool {

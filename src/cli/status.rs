@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::args::{StatusArgs, StatusFormat};
-use super::cluster::{Follower, Found, Neighbours, RecordWarnings, Session, place};
+use super::cluster::{Follower, Found, Neighbours, RecentPods, RecordWarnings, Session, place};
 use super::names::{self, AnyKind};
 use super::output::{self, Line, Pipe, STRONG, Table};
 use super::state::{ObjectRef, Standing, age, is_managed};
@@ -73,6 +73,7 @@ pub async fn run(session: &Session, args: &StatusArgs) -> anyhow::Result<()> {
         session,
         args,
         warnings,
+        pods: RecentPods::default(),
         table: Table::default(),
         has_header: false,
         shown: BTreeMap::new(),
@@ -84,6 +85,7 @@ pub async fn run(session: &Session, args: &StatusArgs) -> anyhow::Result<()> {
         let wanted = workloads
             .values()
             .filter(|it| names.is_empty() || names.contains(&it.id));
+        view.pods.add(session, wanted.clone()).await;
         let pipe = view.print_news(&snapshot, wanted)?;
         if round == 0 && view.shown.is_empty() && names.is_empty() && !view.is_data() {
             session.note(format!("no workload {} has opted in", place(scope)));
@@ -96,6 +98,7 @@ pub async fn run(session: &Session, args: &StatusArgs) -> anyhow::Result<()> {
             () = neighbours.changed() => None,
             () = tokio::time::sleep_until(refresh_at) => {
                 refresh_at = Instant::now() + REFRESH;
+                view.pods = RecentPods::default();
                 view.warnings = RecordWarnings::find(session, scope).await;
                 None
             }
@@ -113,6 +116,7 @@ struct View<'a> {
     session: &'a Session,
     args: &'a StatusArgs,
     warnings: RecordWarnings,
+    pods: RecentPods,
     table: Table,
     has_header: bool,
     shown: BTreeMap<ObjectRef, Standing>,
@@ -148,7 +152,9 @@ impl View<'_> {
     }
 
     fn standing(&self, snapshot: &Snapshot, workload: &Workload) -> Standing {
-        Standing::of(self.session, snapshot, workload).warned(self.warnings.of(workload))
+        Standing::of(self.session, snapshot, workload)
+            .warned(self.warnings.of(workload))
+            .exposed(&self.pods, snapshot, workload)
     }
 
     fn print(&mut self, standings: &[Standing]) -> anyhow::Result<Pipe> {
@@ -189,12 +195,11 @@ impl View<'_> {
                 standing.strategy.into(),
                 or_dash(&standing.sources.join(",")),
                 or_dash(standing.cause()),
-                if is_quiet {
-                    standing.cause()
-                } else {
-                    &standing.detail
-                }
-                .into(),
+                match standing.exposure() {
+                    _ if is_quiet => standing.cause().into(),
+                    Some(exposure) => format!("{}; {exposure}", standing.detail).into(),
+                    None => standing.detail.as_str().into(),
+                },
             ]
         };
         let header = [

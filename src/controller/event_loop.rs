@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use jiff::Timestamp;
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::task::{AbortHandle, JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::admission::MutatingAdmission;
+use super::exposure::ExposureGauge;
 use super::key::KeyBytes;
 use super::leader::Leadership;
 use super::lookups::Lookups;
@@ -22,8 +23,8 @@ use super::watches::Runners;
 use super::{Services, publish};
 use crate::accessor::Kind;
 use crate::act::Actor;
-use crate::engine::{Action, Capacity, Effect, Engine, Eviction, Input, Reply, Write};
-use crate::fingerprint::{Fingerprinter, WorkloadId};
+use crate::engine::{Action, Capacity, Effect, Engine, Input, Reply, Write};
+use crate::fingerprint::{Fingerprinter, SourceId, WorkloadId};
 use crate::pace::Backoff;
 use crate::task;
 
@@ -31,6 +32,16 @@ use crate::task;
 const INPUT_QUEUE: usize = 64;
 /// Deadlines are wall-clock times, and the wall clock can be set while we sleep.
 const LONGEST_SLEEP: Duration = Duration::from_mins(10);
+/// Each holds a source's values in memory meanwhile.
+const SNAPSHOTS_AT_ONCE: usize = 8;
+
+/// Work that goes on until the engine ends it.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Errand {
+    Evict(WorkloadId),
+    WatchPods(WorkloadId),
+    Snapshot(SourceId),
+}
 
 struct Written {
     ticket: u64,
@@ -60,7 +71,9 @@ pub struct EventLoop<'a> {
     background: JoinSet<()>,
     /// Dropped when the term ends.
     term_tasks: JoinSet<()>,
-    evictions: BTreeMap<WorkloadId, AbortHandle>,
+    errands: BTreeMap<Errand, AbortHandle>,
+    snapshot_permits: Arc<Semaphore>,
+    exposure: ExposureGauge,
 }
 
 impl<'a> EventLoop<'a> {
@@ -89,7 +102,9 @@ impl<'a> EventLoop<'a> {
             writes: JoinSet::new(),
             background: JoinSet::new(),
             term_tasks: JoinSet::new(),
-            evictions: BTreeMap::new(),
+            errands: BTreeMap::new(),
+            snapshot_permits: Arc::new(Semaphore::new(SNAPSHOTS_AT_ONCE)),
+            exposure: ExposureGauge::default(),
         }
     }
 
@@ -170,6 +185,8 @@ impl<'a> EventLoop<'a> {
         for effect in self.engine.poll(Timestamp::now(), capacity) {
             self.carry_out(effect);
         }
+        self.exposure
+            .update(&self.engine, self.shared, &mut self.background);
         self.reporter
             .gauges(&self.engine, self.traffic.has_restarts(Instant::now()));
     }
@@ -188,7 +205,8 @@ impl<'a> EventLoop<'a> {
             .map(|left: Duration| left.min(LONGEST_SLEEP));
         let now = Instant::now();
         let capacity = self.traffic.next_change(now).map(|change| change - now);
-        deadline.into_iter().chain(capacity).min()
+        let exposure = self.exposure.due().map(|due| due - now);
+        deadline.into_iter().chain(capacity).chain(exposure).min()
     }
 
     fn follow_leadership(&mut self) {
@@ -290,7 +308,28 @@ impl<'a> EventLoop<'a> {
                 };
                 self.answer(find.instrument(span));
             }
-            Effect::Evict(workload, order) => self.direct_eviction(workload, order),
+            Effect::Evict(id, order) => {
+                let errand = Errand::Evict(id.clone());
+                self.direct(errand, order, async move |actor, order| {
+                    actor.evict(&id, &order).instrument(id.span()).await
+                });
+            }
+            Effect::WatchPods(id, selector) => {
+                let errand = Errand::WatchPods(id.clone());
+                self.direct(errand, selector, async move |actor, selector| {
+                    actor.watch_pods(&id, &selector).instrument(id.span()).await
+                });
+            }
+            Effect::Snapshot(id, order) => {
+                let (errand, permits) =
+                    (Errand::Snapshot(id.clone()), self.snapshot_permits.clone());
+                self.direct(errand, order, async move |actor, order| {
+                    actor.keep_snapshot(&id, &order, &permits).await
+                });
+            }
+            Effect::RevisionWarning(revision, problem) => {
+                self.reporter.revision_warning(&revision, &problem)
+            }
             Effect::Watch(watch) => _ = self.background.spawn(self.runners.add(watch).run()),
             Effect::Notice(workload, notice) => workload
                 .id
@@ -360,16 +399,17 @@ impl<'a> EventLoop<'a> {
         }
     }
 
-    fn direct_eviction(&mut self, workload: WorkloadId, order: Option<Eviction>) {
-        if let Some(running) = self.evictions.remove(&workload) {
+    /// Ends the errand if it is running, and starts it anew if there is an `order`.
+    fn direct<T, F>(&mut self, errand: Errand, order: Option<T>, run: impl FnOnce(Actor, T) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        if let Some(running) = self.errands.remove(&errand) {
             running.abort();
         }
         if let Some((actor, order)) = self.actor.clone().zip(order) {
-            let id = workload.clone();
-            let evict =
-                task::small(async move { actor.evict(&id, &order).instrument(id.span()).await });
-            self.evictions
-                .insert(workload, self.term_tasks.spawn(evict));
+            let task = self.term_tasks.spawn(task::small(run(actor, order)));
+            self.errands.insert(errand, task);
         }
     }
 }

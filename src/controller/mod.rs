@@ -2,6 +2,7 @@
 
 mod admission;
 mod event_loop;
+mod exposure;
 mod key;
 pub mod leader;
 mod lookups;

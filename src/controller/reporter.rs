@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::{SETTINGS_CONFIGMAP, Services};
 use crate::decide::record::Outcome;
-use crate::engine::{Engine, Notice, Observation, Reply, SourceEvent, Write};
-use crate::fingerprint::{SourceId, SourceKind, Workload};
+use crate::engine::{Engine, Notice, Observation, Reply, RevisionProblem, SourceEvent, Write};
+use crate::fingerprint::{Revision, SourceId, SourceKind, Workload};
 use crate::pace::Reason;
 use crate::report::alerts::{Alert, Alerts};
 use crate::report::events::{Event, Events};
@@ -107,6 +107,36 @@ impl Reporter {
         }
     }
 
+    /// The Event goes to the revision's workload, where people look.
+    pub(super) fn revision_warning(&self, revision: &Revision, problem: &RevisionProblem) {
+        let id = &revision.id;
+        let (note, reason) = (problem.text(), problem.event_reason());
+        tracing::warn!(
+            namespace = &*id.namespace,
+            revision = &*id.name,
+            reason,
+            "{note}"
+        );
+        let [api_version, kind, name, uid] = match &revision.owner {
+            Some(owner) => [&*owner.api_version, &owner.kind, &owner.name, &owner.uid],
+            None => ["apps/v1", id.kind.name(), &id.name, &revision.uid],
+        }
+        .map(String::from);
+        let subject = Subject {
+            api_version,
+            kind,
+            namespace: id.namespace.to_string(),
+            name,
+            uid,
+        };
+        self.events.publish(Event {
+            subject,
+            reason,
+            warning: true,
+            note,
+        });
+    }
+
     fn count_and_alert(&self, workload: &Workload, notice: &Notice, text: String) {
         match notice {
             Notice::Restarted { changes, .. } => {
@@ -137,6 +167,14 @@ impl Reporter {
                         detail,
                     });
                 }
+            }
+            Notice::RolledBack { failure } => {
+                self.metrics
+                    .rollout_finished(&workload.id.kind.name, Outcome::Reverted.as_str());
+                self.alerts.send(Alert::Undone {
+                    subject: subject(workload),
+                    detail: failure.clone().unwrap_or(text),
+                });
             }
             Notice::Absorbed(_) => self.metrics.skipped("absorbed"),
             Notice::Spared(_) => self.metrics.skipped("content_returned"),

@@ -18,7 +18,7 @@ use crate::accessor::{Kind, Origin, collection};
 use crate::api::{ApiError, escape};
 use crate::engine::{Input, Object};
 use crate::fingerprint::{DecodeError, Fingerprinter, SourceId, SourceKind, object_name};
-use crate::index::{Resource, Watch};
+use crate::index::{PinObject, PinResource, Resource, Watch};
 use crate::pace::Backoff;
 use crate::watch::{Query, Watcher};
 
@@ -188,7 +188,7 @@ impl Runner {
             Resource::Workload(kind) => kind.origin == Origin::BuiltIn,
             Resource::Source(kind) => *kind != SourceKind::SecretProviderClass,
             Resource::Rotations => false,
-            Resource::Namespaces => true,
+            Resource::Namespaces | Resource::Pinning(_) => true,
         }
     }
 
@@ -262,6 +262,20 @@ impl Runner {
                 Object::Workload(Box::new(self.common.fingerprinter.workload(kind, json)?))
             }
             Resource::Namespaces => Object::Namespace(object_name(json)?.1),
+            Resource::Pinning(resource) => {
+                let fingerprinter = &self.common.fingerprinter;
+                Object::Pinning(match *resource {
+                    PinResource::Revisions(kind) => {
+                        PinObject::Revision(fingerprinter.revision(kind, json)?.into())
+                    }
+                    PinResource::Snapshots(kind) => {
+                        PinObject::Snapshot(fingerprinter.snapshot(kind, json)?)
+                    }
+                    PinResource::UnpinnedPods => {
+                        PinObject::UnpinnedPod(fingerprinter.unpinned_pod(json)?)
+                    }
+                })
+            }
         })
     }
 

@@ -43,7 +43,7 @@ impl Seen {
     }
 
     /// A digest of what counts, if the source was there.
-    fn digest(&self) -> Option<Digest> {
+    pub(crate) fn digest(&self) -> Option<Digest> {
         match self {
             Self::Absent => None,
             Self::Keys { selection, content } => Some(content.digest(selection)),

@@ -2,6 +2,7 @@
 
 mod baseline;
 mod change;
+pub(crate) mod exposure;
 mod matching;
 pub mod record;
 

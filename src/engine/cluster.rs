@@ -12,9 +12,9 @@ use super::unmanaged::UnmanagedWorkloads;
 use crate::accessor::{Kind, Kinds, Restart};
 use crate::decide::{Change, ChangeKind, Triggers};
 use crate::fingerprint::{Digest, Fingerprinter, Name, SourceId, SourceKind, Workload, WorkloadId};
-use crate::index::{Resource, Sources, Stamp, Watch, WatchState, Watches};
+use crate::index::{Pins, Resource, Sources, Stamp, Watch, WatchState, Watches};
 use crate::pace::later;
-use crate::settings::Settings;
+use crate::settings::{CanaryScope, Settings};
 
 /// However busy a workload's controller is, no write of ours waits longer for it.
 const LONGEST_YIELD: Duration = Duration::from_mins(2);
@@ -30,6 +30,7 @@ pub struct Cluster {
     pub has_one_etcd: bool,
     pub is_leading: bool,
     pub sources: Sources,
+    pub pins: Pins,
     pub unmanaged: UnmanagedWorkloads,
     pub rivals: Rivals,
     /// Under a namespace selector, the namespaces that it picks, each with its arrival.
@@ -53,6 +54,7 @@ impl Cluster {
             has_one_etcd: true,
             is_leading: false,
             sources,
+            pins: Pins::default(),
             unmanaged: UnmanagedWorkloads::default(),
             rivals: Rivals::default(),
             namespaces: None,
@@ -180,8 +182,18 @@ impl Cluster {
         let watches = self.watches();
         let is_ordered = !workload.policy.pacing.after.is_empty();
         let may_lend = self.settings.is_argo_rollouts && workload.status.has_no_pods_of_its_own();
-        (self.is_paced_globally() && watches.is_listing_workloads())
-            || ((is_ordered || may_lend) && watches.is_listing_in(&workload.id.namespace))
+        let is_pinned = workload.template.pin.is_some();
+        (self.is_paced_globally() && self.is_listing_for_all())
+            || ((is_ordered || may_lend || is_pinned)
+                && watches.is_listing_in(&workload.id.namespace))
+    }
+
+    /// Whether a list is under way that may show a rollout, or which copy a canary is trying.
+    pub fn is_listing_for_all(&self) -> bool {
+        match self.settings.canary_scope {
+            CanaryScope::Namespace => self.watches().is_listing_workloads(),
+            CanaryScope::Cluster => self.watches().is_listing(),
+        }
     }
 
     pub fn watch_of(&self, kind: &Kind, namespace: &Name) -> WatchState {

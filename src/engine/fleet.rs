@@ -11,13 +11,16 @@ use crate::decide::record::CanaryRef;
 use crate::fingerprint::{SourceId, WorkloadId};
 use crate::pace::Slots;
 use crate::pace::canary::{Canaries, CanaryPart};
+use crate::pace::copies::CopyCanaries;
 use crate::pace::order::Readiness;
+use crate::settings::CanaryScope;
 
 pub struct Fleet {
     /// Those that have opted in, or carry our record. One is taken out while it is reconciled.
     pub workloads: BTreeMap<WorkloadId, Box<WorkloadState>>,
     pub slots: Slots,
     pub canaries: Canaries,
+    pub copies: CopyCanaries,
 }
 
 impl Fleet {
@@ -26,6 +29,7 @@ impl Fleet {
             workloads: BTreeMap::new(),
             slots: Slots::new(cluster.settings.max_concurrent_rollouts),
             canaries: Canaries::default(),
+            copies: CopyCanaries::default(),
         }
     }
 
@@ -66,7 +70,22 @@ impl Fleet {
                 .canary_offer()
                 .filter(|_| can_restart),
         });
-        self.canaries.set(id, part.unwrap_or_default())
+        self.set_canary_part(id, part.unwrap_or_default(), cluster)
+    }
+
+    /// Returns the sources for which that is news.
+    pub fn set_canary_part(
+        &mut self,
+        id: &WorkloadId,
+        part: CanaryPart,
+        cluster: &Cluster,
+    ) -> Vec<SourceId> {
+        let mut news = match cluster.settings.canary_scope {
+            CanaryScope::Namespace => Vec::new(),
+            CanaryScope::Cluster => self.copies.set(id, &part, &cluster.sources),
+        };
+        news.extend(self.canaries.set(id, part));
+        news
     }
 
     /// Restores the halt of a deleted canary from the record of a workload that was `behind` it.

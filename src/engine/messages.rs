@@ -6,10 +6,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::runtime::watcher;
 
-use super::Notice;
+use super::{Notice, RevisionProblem};
 use crate::accessor::Kind;
-use crate::fingerprint::{Digest, Name, Pod, Rotation, Source, SourceId, Workload, WorkloadId};
-use crate::index::{Watch, WatchEvent};
+use crate::decide::Change;
+use crate::fingerprint::pin::PinnedSource;
+use crate::fingerprint::{
+    Digest, Name, Pod, Revision, Rotation, Source, SourceId, Workload, WorkloadId,
+};
+use crate::index::{PinObject, Watch, WatchEvent};
 
 #[derive(Clone, Debug)]
 pub enum Object {
@@ -17,6 +21,7 @@ pub enum Object {
     Rotation(Rotation),
     Workload(Box<Workload>),
     Namespace(Name),
+    Pinning(PinObject),
 }
 
 #[derive(Clone, Debug)]
@@ -58,6 +63,10 @@ pub enum Input {
     LivePods(WorkloadId, Option<LivePods>),
     /// What a write in progress has found, and the user should know.
     Warn(WorkloadId, Notice),
+    /// `None` while their watch is down, and empty if we may not see them.
+    BakingPods(WorkloadId, Option<Box<[Pod]>>),
+    /// Why this snapshot cannot be made yet.
+    SnapshotObstructed(SourceId, String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -127,6 +136,24 @@ pub enum Effect {
     Observed(Observation),
     /// With the selector of its pods. Answered by [`Input::LivePods`].
     CheckPods(WorkloadId, Box<str>),
+    /// Starts the watch with this selector, or ends it. Answered by [`Input::BakingPods`].
+    WatchPods(WorkloadId, Option<Box<str>>),
+    /// Starts or ends the making of this snapshot.
+    Snapshot(SourceId, Option<Arc<SnapshotOrder>>),
+    RevisionWarning(Arc<Revision>, RevisionProblem),
+}
+
+#[derive(Debug)]
+pub struct SnapshotOrder {
+    pub(crate) revision: Arc<Revision>,
+    pub(crate) source: PinnedSource,
+}
+
+/// A stale workload that waits for a canary, or is halted.
+pub(crate) struct HeldWorkload {
+    pub workload: Arc<Workload>,
+    pub changes: Vec<Change>,
+    pub since: Timestamp,
 }
 
 /// Every write is conditional on the resourceVersion of `workload`.
@@ -161,11 +188,16 @@ pub enum Action {
         content: Digest,
         replaces: Vec<(Name, Option<Name>)>,
     },
+    /// Put the markers of `fallback` in place of those of `failed` too.
+    Undo {
+        failed: Arc<Revision>,
+        fallback: Arc<Revision>,
+    },
 }
 
 impl Action {
     pub fn restarts(&self) -> bool {
-        !matches!(self, Self::Record | Self::Resume)
+        !matches!(self, Self::Record | Self::Resume | Self::Undo { .. })
     }
 
     /// The marker that it leaves on the workload itself.
@@ -173,7 +205,7 @@ impl Action {
         match self {
             Self::Restart { marker, .. } => marker.as_ref().map(Marker::value),
             Self::Recreate { marker } => Some(marker.value()),
-            Self::Record | Self::Resume | Self::Trigger { .. } => None,
+            Self::Record | Self::Resume | Self::Trigger { .. } | Self::Undo { .. } => None,
         }
     }
 }

@@ -33,11 +33,12 @@ use jiff::Timestamp;
 
 pub use counts::Counts;
 pub(crate) use delivery::Delivery;
+pub(crate) use messages::HeldWorkload;
 pub use messages::{
     Action, Capacity, Effect, Eviction, Input, LivePods, Marker, Object, Observation, PodSummary,
-    Reply, SourceEvent, Write,
+    Reply, SnapshotOrder, SourceEvent, Write,
 };
-pub use notice::Notice;
+pub use notice::{Notice, RevisionProblem};
 pub(crate) use rollout::State;
 pub(crate) use snapshot::{Report, Snapshot, record_of};
 
@@ -52,9 +53,16 @@ use self::intake::WorkloadLists;
 use self::queue::WorkQueue;
 use self::state::{PodCheck, WorkloadState};
 use crate::accessor::{Kind, Status};
-use crate::fingerprint::{Fingerprinter, SourceId, Workload, WorkloadId};
+use crate::fingerprint::{Fingerprinter, Name, SourceId, Workload, WorkloadId};
 use crate::index::{Resource, Rotations, Users, Watch, WatchEvent};
-use crate::pace::{Until, later};
+use crate::pace::{Reason, Until, later};
+
+const HELD: [Reason; 4] = [
+    Reason::Canary,
+    Reason::Halted,
+    Reason::ClusterCanary,
+    Reason::ClusterHalted,
+];
 
 pub struct Engine {
     cluster: Cluster,
@@ -77,6 +85,10 @@ pub struct Engine {
     reading: BTreeSet<SourceId>,
     /// When the Jobs that are being recovered stop holding slots.
     recovery_deadline: Option<Timestamp>,
+    /// The snapshots that are being made.
+    snapshot_orders: BTreeMap<SourceId, Arc<SnapshotOrder>>,
+    /// The UIDs of the controllers whose unpinned pods have had a Warning.
+    told_unpinned: BTreeSet<Name>,
 }
 
 impl Engine {
@@ -97,6 +109,8 @@ impl Engine {
             unreported: BTreeMap::new(),
             reading: BTreeSet::new(),
             recovery_deadline: None,
+            snapshot_orders: BTreeMap::new(),
+            told_unpinned: BTreeSet::new(),
         };
         for watch in Watch::all(&context.settings, &context.kinds) {
             if watch.resource == Resource::Namespaces {
@@ -139,6 +153,10 @@ impl Engine {
                     is_new: true,
                 });
             }),
+            Input::BakingPods(id, pods) => self.update(&id, |state| {
+                state.delivering.baking_pods = pods.filter(|_| state.delivering.watches_pods);
+            }),
+            Input::SnapshotObstructed(id, why) => self.on_snapshot_obstructed(&id, why),
             Input::Warn(id, notice) => self.update(&id, |state| state.notify(notice)),
             Input::Read {
                 source,
@@ -200,6 +218,33 @@ impl Engine {
         self.lists.unlisted_kinds()
     }
 
+    /// Whether we lead, and some workload waits for a canary or is halted.
+    pub(crate) fn holds_workloads(&self) -> bool {
+        let mut waiting = self.counts.by_reason();
+        self.cluster.is_leading
+            && waiting.any(|(reason, count)| HELD.contains(&reason) && count > 0)
+    }
+
+    pub(crate) fn held_workloads(&self) -> Vec<HeldWorkload> {
+        let held = |state: &WorkloadState| {
+            let wait = state
+                .notes
+                .wait
+                .as_ref()
+                .filter(|it| HELD.contains(&it.reason))?;
+            Some(HeldWorkload {
+                workload: state.workload.clone(),
+                changes: state.staleness.changes.clone(),
+                since: wait.since,
+            })
+        };
+        self.fleet
+            .workloads
+            .values()
+            .filter_map(|it| held(it))
+            .collect()
+    }
+
     fn start_watch(&mut self, watch: Watch) {
         if self.cluster.watches_mut().expect(watch.clone()) {
             self.effects.push(Effect::Watch(watch));
@@ -238,6 +283,7 @@ impl Engine {
             self.queue.mark(&job);
         }
         self.mark_all(|_| true);
+        self.review_revisions(None);
     }
 
     fn on_recovering(&mut self, jobs: Vec<WorkloadId>, now: Timestamp) {

@@ -5,7 +5,7 @@ use crate::accessor::{Kind, Restart};
 use crate::decide::record::{Outcome, RecordError};
 use crate::decide::{Change, describe};
 use crate::fingerprint::policy::Problem;
-use crate::fingerprint::{Name, RECORD_ANNOTATION, WorkloadId};
+use crate::fingerprint::{Name, RECORD_ANNOTATION, SourceId, WorkloadId};
 use crate::pace::Reason;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -65,6 +65,38 @@ pub enum Notice {
     KeepsFlavor(&'static str),
     /// An installation that was there before us is running.
     OtherInstallation,
+    /// A pinned workload is back on an earlier revision: by our undo after this `failure`, or by someone's.
+    RolledBack {
+        failure: Option<String>,
+    },
+    CannotUndo(&'static str),
+    /// Its snapshot of this source was deleted, and has been made again with other content.
+    SnapshotChanged(SourceId),
+    /// Why the bake cannot see the pods.
+    BakeIsBlind(String),
+}
+
+/// What is wrong with a pinned revision, whose workload need not have opted in.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RevisionProblem {
+    NoSnapshot { source: SourceId, why: String },
+    NotPinned,
+}
+
+impl RevisionProblem {
+    pub(crate) fn event_reason(&self) -> &'static str {
+        match self {
+            Self::NoSnapshot { .. } => "SnapshotMissing",
+            Self::NotPinned => "NotPinned",
+        }
+    }
+
+    pub(crate) fn text(&self) -> String {
+        match self {
+            Self::NoSnapshot { source, why } => format!("A revision has no snapshot of {source}, without which its new pods cannot start: {why}"),
+            Self::NotPinned => "It has the label reroll/pin, but some of its pods read live sources: the pinning policy was not in force when they were created. Check that the MutatingAdmissionPolicy is installed, then restart it".into(),
+        }
+    }
 }
 
 impl Notice {
@@ -138,6 +170,11 @@ impl Notice {
             Self::Contested { .. } => Self::CONTESTED_REASON,
             Self::RecordWouldRestart { .. } => Self::WOULD_RESTART_REASON,
             Self::OtherInstallation => "OtherInstallation",
+            Self::RolledBack { failure: Some(_) } => "RestartUndone",
+            Self::RolledBack { failure: None } => "RestartReverted",
+            Self::CannotUndo(_) => "CannotUndo",
+            Self::SnapshotChanged(_) => "SnapshotChanged",
+            Self::BakeIsBlind(_) => "BakeIsBlind",
             Self::WasImmutable(_) => "ImmutableSource",
             Self::ApplyStripsMarker => "ApplyStripsMarker",
             Self::KeepsFlavor(_) => "AdmissionKept",
@@ -158,6 +195,9 @@ impl Notice {
                     | Reason::AfterUnknown
                     | Reason::AfterCycle
                     | Reason::Halted
+                    | Reason::ClusterHalted
+                    | Reason::Pinned
+                    | Reason::Undone
             ),
             Self::Finished { outcome, .. } => {
                 matches!(outcome, Outcome::Failed | Outcome::Reverted)
@@ -175,6 +215,10 @@ impl Notice {
             | Self::ApplyStripsMarker
             | Self::KeepsFlavor(_)
             | Self::OtherInstallation
+            | Self::RolledBack { .. }
+            | Self::CannotUndo(_)
+            | Self::SnapshotChanged(_)
+            | Self::BakeIsBlind(_)
             | Self::Contested { .. } => true,
             Self::Adopted
             | Self::Absorbed(_)
@@ -270,6 +314,22 @@ impl Notice {
                      so, and the new content will roll out"
                 )
             }
+            Self::RolledBack { failure: Some(failure) } => format!(
+                "Put back on the revision before the restart, and so on its content, because the \
+                 rollout failed: {failure}"
+            ),
+            Self::RolledBack { failure: None } => "Someone has rolled the restart back, and the pods get \
+                 that revision's content"
+                .into(),
+            Self::CannotUndo(why) => format!("The failed restart is not undone: {why}"),
+            Self::SnapshotChanged(source) => format!(
+                "The snapshot of {source} was deleted, and has been made again with other content. \
+                 The pods of one revision may now differ, so the workload counts as stale"
+            ),
+            Self::BakeIsBlind(why) => format!(
+                "The bake goes by the workload's status alone, and may miss a crash, because its pods \
+                 cannot be seen: {why}"
+            ),
             Self::Resumed => "Resumed: the pause period is over".into(),
             Self::InvalidAnnotation(problem) if problem.holds => {
                 format!("Restarts are held: {problem}")

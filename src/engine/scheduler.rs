@@ -12,6 +12,7 @@ use super::state::{Attempt, BodyDigest, Clearance, PodCheck, WorkloadState};
 use super::{Capacity, Effect, Engine, Eviction, Notice, Write};
 use crate::decide::record::Outcome;
 use crate::fingerprint::WorkloadId;
+use crate::pace::canary::CanaryPart;
 use crate::pace::order::Readiness;
 use crate::pace::{Reason, Until, later};
 
@@ -117,6 +118,7 @@ impl Engine {
             self.ask_for(need, &mut state);
         }
         self.direct_eviction(&mut state, decision.eviction);
+        self.direct_pod_watch(&mut state, decision.watches_pods);
         let mut sent = None;
         match decision.write {
             Some((attempt, _)) if self.cluster.settings.dry_run => {
@@ -216,6 +218,15 @@ impl Engine {
             state.delivering.eviction = due.clone().map(Box::new);
             self.effects
                 .push(Effect::Evict(state.workload.id.clone(), due));
+        }
+    }
+
+    fn direct_pod_watch(&mut self, state: &mut WorkloadState, is_due: bool) {
+        if is_due != mem::replace(&mut state.delivering.watches_pods, is_due) {
+            state.delivering.baking_pods = None;
+            let selector = state.workload.template.selector.clone().filter(|_| is_due);
+            self.effects
+                .push(Effect::WatchPods(state.workload.id.clone(), selector));
         }
     }
 
@@ -333,7 +344,10 @@ impl Engine {
         self.fleet
             .slots
             .update(id, self.recovery_holds_slot(id), None);
-        for source in self.fleet.canaries.update(id, Vec::new()) {
+        for source in self
+            .fleet
+            .set_canary_part(id, CanaryPart::default(), &self.cluster)
+        {
             self.queue.wake(&Until::Canary(source));
         }
         self.counts.update(id, None);

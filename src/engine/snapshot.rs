@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::Notice;
 use super::cluster::Cluster;
 use super::delivery::Delivery;
 use super::fleet::Fleet;
 use super::reconcile::gates::{Applicant, Basis, GATES, Gate};
 use super::rollout::{Rollout, State};
 use super::state::{Arrival, Clearance, Evidence, WorkloadState};
+use super::{Notice, RevisionProblem};
 use crate::accessor::Progress;
 use crate::decide::Change;
 use crate::decide::record::{Record, Wait};
@@ -225,6 +225,17 @@ impl Snapshot {
         Some(self.fleet.workloads.get(id)?.delivery())
     }
 
+    /// Whether the controller has seen that the workload's pods read snapshots.
+    pub fn is_pinned(&self, id: &WorkloadId) -> bool {
+        let pinned = self.fleet.get(id).and_then(|it| it.annex.pinned.as_ref());
+        pinned.is_some_and(|it| it.revision.is_some())
+    }
+
+    /// The changes that the workload waits with.
+    pub fn pending(&self, id: &WorkloadId) -> &[Change] {
+        self.fleet.get(id).map_or(&[], |it| &it.staleness.changes)
+    }
+
     pub fn is_marker_at_risk(&self, id: &WorkloadId) -> bool {
         self.fleet
             .get(id)
@@ -248,7 +259,16 @@ impl Snapshot {
             let why = Notice::WasImmutable(source).text(id);
             return Some(Report::new(shown, "immutable-source", why));
         }
-        let detail = if rollout == Rollout::Deploying {
+        if shown == State::Current && !self.is_pinned(id) && state.annex.pinned.is_some() {
+            return Some(Report::new(
+                shown,
+                "not-pinned",
+                RevisionProblem::NotPinned.text(),
+            ));
+        }
+        let detail = if rollout == Rollout::None {
+            ""
+        } else if rollout == Rollout::Deploying && detail.is_empty() {
             NOT_READY
         } else {
             detail

@@ -66,9 +66,13 @@ pub(super) struct KnownLabels {
     pub synced_by_csi: Option<IgnoredAny>,
     #[serde(rename = "kueue.x-k8s.io/queue-name")]
     pub kueue_queue: Option<IgnoredAny>,
+    #[serde(rename = "reroll/snapshot")]
+    pub snapshot: Option<IgnoredAny>,
+    #[serde(rename = "reroll/pinned")]
+    pub pinned: Option<IgnoredAny>,
 }
 
-#[derive(Clone, Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Owner {
     pub api_version: String,

@@ -24,6 +24,10 @@ pub struct Pod {
     pub finished: bool,
     /// The kind and name of its controller.
     pub owner: Option<(String, String)>,
+    /// The container that was restarted last, and when its run before that ended.
+    pub last_crash: Option<(Name, Timestamp)>,
+    /// It reads snapshots in place of the sources that its template pins.
+    pub is_pinned: bool,
 }
 
 impl Pod {
@@ -36,9 +40,20 @@ impl Pod {
             status: Value,
         }
         let PodObject { metadata, status } = serde_json::from_slice(json)?;
-        let starts = ["containerStatuses", "initContainerStatuses"]
+        let containers = ["containerStatuses", "initContainerStatuses"]
             .iter()
-            .flat_map(|list| items(&status[list]))
+            .flat_map(|list| items(&status[list]));
+        let crashes = containers
+            .clone()
+            .filter(|it| it["restartCount"].as_u64() > Some(0))
+            .map(|it| {
+                let ended = text(&it["lastState"]["terminated"]["finishedAt"]);
+                (
+                    Name::from(text(&it["name"])),
+                    ended.parse::<Timestamp>().unwrap_or_default(),
+                )
+            });
+        let starts = containers
             .flat_map(|container| {
                 let (state, last) = (&container["state"], &container["lastState"]);
                 [&state["running"], &state["terminated"], &last["terminated"]]
@@ -53,6 +68,8 @@ impl Pod {
             ready_since: text(&condition(&status, "Ready")["lastTransitionTime"])
                 .parse()
                 .unwrap_or_default(),
+            last_crash: crashes.max_by_key(|(_, ended)| *ended),
+            is_pinned: metadata.labels.iter().any(|it| it.pinned.is_some()),
             terminating: metadata.is_deleting(),
             finished: matches!(text(&status["phase"]), "Succeeded" | "Failed"),
             owner: metadata

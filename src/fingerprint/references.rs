@@ -19,6 +19,8 @@ pub struct Reference {
     pub required_keys: Box<[Name]>,
     /// The container that Reloader would mark for this source.
     pub container: usize,
+    /// It is mounted without a `subPath`, so the kubelet updates its files in running pods.
+    pub is_mounted_whole: bool,
 }
 
 /// Ranks the places where a source is used, in Reloader's order of preference.
@@ -66,13 +68,20 @@ pub(super) fn references(
     let init = items(&pod["initContainers"]).iter();
     let init = init.map(|container| (container, Site::InitMount, Site::InitEnv));
 
-    let mut unmounted = volumes.clone();
+    let (mut unmounted, mut mounted_whole) = (volumes.clone(), Vec::new());
     for (container, mount_site, env_site) in main.chain(init) {
         found.environment(container, env_site);
         for mount in items(&container["volumeMounts"]) {
             unmounted.remove(text(&mount["name"]));
             if let Some(volume) = volumes.get(text(&mount["name"])) {
                 found.volume(volume, text(&mount["subPath"]), mount_site);
+                if ["subPath", "subPathExpr"]
+                    .iter()
+                    .all(|it| text(&mount[it]).is_empty())
+                {
+                    let named = sources_in_volume(volume);
+                    mounted_whole.extend(named.map(|(kind, field, it)| (kind, text(&it[field]))));
+                }
             }
         }
     }
@@ -90,6 +99,7 @@ pub(super) fn references(
         visible: uses
             .keys
             .map_or_else(Selection::all, |keys| Selection::only(names(keys))),
+        is_mounted_whole: mounted_whole.contains(&(kind, name)),
         optional: !uses.required,
         required_keys: names(uses.required_keys).into(),
         container: match uses.site {
@@ -118,35 +128,8 @@ impl<'a> Collector<'a> {
     }
 
     fn volume(&mut self, volume: &'a Value, sub_path: &'a str, site: Site) {
-        self.files(
-            SourceKind::ConfigMap,
-            "name",
-            &volume["configMap"],
-            sub_path,
-            site,
-        );
-        self.files(
-            SourceKind::Secret,
-            "secretName",
-            &volume["secret"],
-            sub_path,
-            site,
-        );
-        for source in items(&volume["projected"]["sources"]) {
-            self.files(
-                SourceKind::ConfigMap,
-                "name",
-                &source["configMap"],
-                sub_path,
-                site,
-            );
-            self.files(
-                SourceKind::Secret,
-                "name",
-                &source["secret"],
-                sub_path,
-                site,
-            );
+        for (kind, name_field, source) in sources_in_volume(volume) {
+            self.files(kind, name_field, source, sub_path, site);
         }
         let attributes = &volume["csi"]["volumeAttributes"];
         let class = SourceKind::SecretProviderClass;
@@ -207,6 +190,23 @@ impl<'a> Collector<'a> {
         }
         uses.site = uses.site.min(site);
     }
+}
+
+/// Each part of a volume that names a source, with the field that holds the name.
+pub(super) fn sources_in_volume(
+    volume: &Value,
+) -> impl Iterator<Item = (SourceKind, &'static str, &Value)> {
+    let projected = items(&volume["projected"]["sources"])
+        .iter()
+        .map(|it| (it, "name"));
+    let places = [(volume, "secretName")].into_iter().chain(projected);
+    let parts = places.flat_map(|(place, field)| {
+        [
+            (SourceKind::ConfigMap, "name", &place["configMap"]),
+            (SourceKind::Secret, field, &place["secret"]),
+        ]
+    });
+    parts.filter(|(_, _, part)| part.is_object())
 }
 
 /// `..data` is the kubelet's link to the volume's whole content.

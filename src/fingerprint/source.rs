@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::metadata::{Metadata, Text};
 use super::policy::{IGNORE_KEYS, list_items};
 use super::{DecodeError, Digest, Fingerprinter, Name, Selection, SourceId, SourceKind};
-use crate::settings::parse_bool;
+use crate::settings::{CanaryScope, parse_bool};
 
 static BASE64: LazyLock<Simd> = LazyLock::new(|| Simd::standard(PAD));
 
@@ -73,7 +73,7 @@ pub struct Source {
     pub version: u64,
     /// In Unix seconds.
     pub created: i64,
-    /// Carries Reloader's `ignore`.
+    /// Carries Reloader's `ignore`, or is a snapshot.
     pub ignored: bool,
     /// Carries Reloader's `match`.
     pub matched: bool,
@@ -87,6 +87,8 @@ pub struct Source {
     pub synced_by_csi: bool,
     pub ignored_keys: Box<[Name]>,
     pub content: Content,
+    /// Under `--canary-scope=cluster`, a digest that leaves the namespace out. It is never stored or shown.
+    pub copy_digest: Digest,
 }
 
 /// A SecretProviderClassPodStatus: the versions of a class's objects that one pod has mounted.
@@ -141,6 +143,16 @@ struct MountedObject {
 impl Fingerprinter {
     /// Decodes a source as the API server sends it: `stringData` is not read.
     pub fn source(&self, kind: SourceKind, json: &[u8]) -> Result<(SourceId, Source), DecodeError> {
+        self.source_named(kind, json, None)
+    }
+
+    /// As if it had this `name`.
+    pub(super) fn source_named(
+        &self,
+        kind: SourceKind,
+        json: &[u8],
+        name: Option<&str>,
+    ) -> Result<(SourceId, Source), DecodeError> {
         let SourceObject {
             metadata,
             data,
@@ -148,14 +160,17 @@ impl Fingerprinter {
             immutable,
         } = serde_json::from_slice(json)?;
         let namespace = self.sharing.name(&metadata.namespace);
-        let id = SourceId::new(kind, namespace, &*metadata.name);
+        let id = SourceId::new(kind, namespace, name.unwrap_or(&metadata.name));
         let (plain, encoded) = match kind {
             SourceKind::Secret => (None, data),
             _ => (data, binary_data),
         };
 
-        let mut entries = Vec::new();
+        let is_shared = self.settings.canary_scope == CanaryScope::Cluster;
+        let anywhere = is_shared.then(|| SourceId::new(kind, Name::default(), id.name.clone()));
+        let (mut entries, mut copy_digests) = (Vec::new(), Vec::new());
         let mut add = |key: &str, value: &[u8]| {
+            copy_digests.extend(anywhere.iter().map(|it| self.key.entry(it, key, value)));
             entries.push((self.sharing.name(key), self.key.entry(&id, key, value)));
         };
         for (key, value) in plain.iter().flatten() {
@@ -187,7 +202,8 @@ impl Fingerprinter {
         let source = Source {
             version: metadata.version()?,
             created: metadata.created(),
-            ignored: is_set(&self.settings.ignore_annotation) == Some(true),
+            ignored: is_set(&self.settings.ignore_annotation) == Some(true)
+                || metadata.labels.iter().any(|it| it.snapshot.is_some()),
             matched: is_set(&self.settings.search_match_annotation) == Some(true),
             provisional: false,
             immutable: immutable == Some(true),
@@ -195,6 +211,9 @@ impl Fingerprinter {
             synced_by_csi: metadata.labels.iter().any(|it| it.synced_by_csi.is_some()),
             ignored_keys: list_items(ignored_keys).map(Name::from).collect(),
             content: entries.into_iter().collect(),
+            copy_digest: anywhere
+                .map(|_| Digest::of(copy_digests))
+                .unwrap_or_default(),
         };
         Ok((id, source))
     }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::digest::Hasher;
 use super::references::{CountedVolumes, references};
-use super::{Digest, Name, Reference, SourceId, SourceKind};
+use super::{Digest, Name, Pin, Reference, SourceId, SourceKind};
 use crate::accessor::json::{items, text};
 
 pub const MARKER_ANNOTATION: &str = "reloader.stakater.com/last-reloaded-from";
@@ -22,6 +22,47 @@ pub struct Template {
     pub markers: Box<[Name]>,
     /// A label selector for the pods.
     pub selector: Option<Box<str>>,
+    /// Set if it has the label `reroll/pin`, and that is in force.
+    pub pin: Option<Box<Pin>>,
+}
+
+/// All that restarts have left on a pod template, as it stands there.
+#[derive(Debug, Default)]
+pub(crate) struct Marks {
+    pub annotation: Option<Box<str>>,
+    /// Each with the index of its container, and its position in `env`; sorted.
+    pub variables: Box<[(usize, usize, Value)]>,
+}
+
+impl Marks {
+    /// Leaves `template` as if it had never been restarted.
+    pub(super) fn take_from(template: &mut Value) -> Self {
+        let annotations = template
+            .pointer_mut("/metadata/annotations")
+            .and_then(Value::as_object_mut);
+        let annotation = annotations.and_then(|it| it.remove(MARKER_ANNOTATION));
+        let containers = template
+            .pointer_mut("/spec/containers")
+            .and_then(Value::as_array_mut);
+        let mut variables = Vec::new();
+        for (index, container) in containers.into_iter().flatten().enumerate() {
+            let Some(env) = container.get_mut("env") else {
+                continue;
+            };
+            let all = items(env).iter().cloned().enumerate();
+            let (ours, others): (Vec<_>, Vec<_>) =
+                all.partition(|(_, it)| is_marker_variable(text(&it["name"])));
+            variables.extend(ours.into_iter().map(|(position, it)| (index, position, it)));
+            *env = match others.is_empty() {
+                true => Value::Null,
+                false => others.into_iter().map(|(_, it)| it).collect(),
+            };
+        }
+        Self {
+            annotation: annotation.map(|it| text(&it).into()),
+            variables: variables.into(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -67,6 +108,7 @@ impl Template {
             references: references(&template["spec"], namespace, volumes),
             containers: containers.into(),
             markers: markers.into(),
+            pin: None,
             selector: selector_text(selector)
                 .or_else(|| selector_text(&template["metadata"]["labels"])),
         }

@@ -12,8 +12,8 @@ use super::metadata::Metadata;
 use super::policy::Problem;
 use super::references::CountedVolumes;
 use super::{
-    DecodeError, Fingerprinter, Name, Policy, Reference, SourceKind, Template, WorkloadId, policy,
-    template,
+    DecodeError, Fingerprinter, Name, Pin, Policy, Reference, SourceKind, Template, WorkloadId,
+    policy, template,
 };
 use crate::accessor::json::{items, text};
 use crate::accessor::{Kind, Origin, Progress, Restart, Status};
@@ -187,7 +187,11 @@ impl Fingerprinter {
             template: Arc::new(if borrows {
                 Template::default()
             } else {
-                Template::new(template, &rest["spec"]["selector"], &id.namespace, volumes)
+                let mut reduced =
+                    Template::new(template, &rest["spec"]["selector"], &id.namespace, volumes);
+                let pin = Pin::read(template, &reduced, &id.namespace, self.settings.pinning);
+                reduced.pin = pin.filter(|_| kind.revisions.is_some()).map(Box::new);
+                reduced
             }),
             template_of: borrows.then(|| text(&borrowed["name"]).into()),
             restart_at: restart_at.map(Name::from),

@@ -1,12 +1,15 @@
 //! Stage 3, pure: what the watches have shown, and who uses what.
 
 mod packing;
+mod pins;
 mod rotations;
 mod sources;
 mod users;
 mod watches;
 
 use packing::Packing;
+pub(crate) use pins::Pins;
+pub use pins::{PinObject, PinResource};
 pub use rotations::Rotations;
 pub use sources::{Lookup, Sources, Transition, WatchEvent};
 pub use users::Users;

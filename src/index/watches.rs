@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::PinResource;
 use crate::accessor::{Kind, Kinds};
 use crate::fingerprint::{Name, SourceKind};
 use crate::settings::Settings;
@@ -14,6 +15,7 @@ pub enum Resource {
     Workload(Kind),
     /// The namespaces that the namespace selector picks.
     Namespaces,
+    Pinning(PinResource),
 }
 
 impl Resource {
@@ -23,6 +25,7 @@ impl Resource {
             Self::Rotations => "secretproviderclasspodstatuses",
             Self::Workload(kind) => kind.resource(),
             Self::Namespaces => "namespaces",
+            Self::Pinning(resource) => resource.plural(),
         }
     }
 }
@@ -54,7 +57,8 @@ impl Watch {
                     .enable_csi_integration
                     .then_some(Resource::Rotations),
             )
-            .chain(kinds.enabled().iter().cloned().map(Resource::Workload));
+            .chain(kinds.enabled().iter().cloned().map(Resource::Workload))
+            .chain(PinResource::all(settings.pinning).map(Resource::Pinning));
 
         let mut scopes: Vec<Option<Name>> = settings
             .namespaces
@@ -172,6 +176,10 @@ impl Watches {
 
     pub fn is_listing_in(&self, namespace: &str) -> bool {
         self.cluster_wide_lists > 0 || self.lists_in.contains_key(namespace)
+    }
+
+    pub(crate) fn is_listing(&self) -> bool {
+        self.cluster_wide_lists > 0 || !self.lists_in.is_empty()
     }
 
     /// Whether some list of workloads is under way.

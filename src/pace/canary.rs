@@ -263,6 +263,10 @@ impl Canaries {
         }
     }
 
+    pub(crate) fn have_proven(&self, change: &Change) -> bool {
+        self.of(change).is_some_and(|it| it.have_proven(change))
+    }
+
     /// Whether some workload is trying this content, or has tried it.
     pub(crate) fn has_run_of(&self, change: &Change) -> bool {
         self.by_source.get(&change.source).is_some_and(|of_source| {

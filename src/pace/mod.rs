@@ -4,7 +4,9 @@
 //! they survive a crash or a change of leader.
 
 mod backoff;
+pub(crate) mod bake;
 pub mod canary;
+pub(crate) mod copies;
 pub mod eviction;
 mod flap;
 pub mod order;

@@ -13,7 +13,7 @@ macro_rules! choices {
         $($(#[$about:meta])* $variant:ident = $word:literal $(| $alias:literal)*,)+
     })+) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum $name {
             $($(#[$about])* $variant,)+
         }
@@ -60,6 +60,28 @@ choices! {
         #[default]
         Referenced = "referenced",
         All = "all",
+    }
+
+    /// Which sources may be pinned. Each takes in the one before.
+    Pinning {
+        #[default]
+        None = "none",
+        ConfigMaps = "configmaps",
+        All = "all",
+    }
+
+    /// What becomes of a pinned workload whose restart has failed.
+    OnFailure {
+        #[default]
+        Stay = "stay",
+        Undo = "undo",
+    }
+
+    /// Which users of equal content share a canary.
+    CanaryScope {
+        #[default]
+        Namespace = "namespace",
+        Cluster = "cluster",
     }
 
     /// A switch that discovery may decide.

@@ -18,7 +18,10 @@ use std::path::Path;
 use clap::ArgMatches;
 use serde_json::{Map, Value};
 
-pub use choices::{AlertSink, Detect, KeyScope, LogFormat, LogLevel, Strategy, UnknownChoice};
+pub use choices::{
+    AlertSink, CanaryScope, Detect, KeyScope, LogFormat, LogLevel, OnFailure, Pinning, Strategy,
+    UnknownChoice,
+};
 pub use custom::CustomWorkload;
 pub use flags::{add_flags, connection_flags};
 pub use layers::Environment;
@@ -78,6 +81,7 @@ pub fn load(matches: &ArgMatches, environment: &Environment) -> Result<Loaded, S
     warnings.extend(flags::warnings(matches));
     warnings.extend(settings.drop_ineffective().into_iter().map(str::to_owned));
     settings.check_timings()?;
+    settings.check_pinning()?;
     Ok(Loaded { settings, warnings })
 }
 
@@ -128,10 +132,28 @@ impl Settings {
         if matches_nothing(&self.resource_label_selector) {
             warnings.push("resourceLabelSelector can match nothing: all of its requirements must hold at once; for either of two values, write `key in (a,b)`");
         }
+        if self.canary_scope == CanaryScope::Cluster && !self.halt_on_failure {
+            warnings.push("canaryScope has no effect without haltOnFailure");
+        }
+        if self.on_failure == OnFailure::Undo && self.pinning == Pinning::None {
+            warnings.push("onFailure has no effect without pinning");
+        }
         if self.alert_on_reload != self.alert_webhook_url.is_some() {
             warnings.push("alerts are off: they need both alertOnReload and alertWebhookUrl");
         }
         warnings
+    }
+
+    fn check_pinning(&self) -> Result<(), SettingsError> {
+        let is_ignored = |plural: &str| self.resources_to_ignore.iter().any(|it| it == plural);
+        let pins_ignored = (self.pinning != Pinning::None && is_ignored("configmaps"))
+            || (self.pinning == Pinning::All && is_ignored("secrets"));
+        match pins_ignored {
+            true => Err(SettingsError::Inconsistent(
+                "pinning covers a kind of source that resourcesToIgnore names",
+            )),
+            false => Ok(()),
+        }
     }
 
     fn check_timings(&mut self) -> Result<(), SettingsError> {

@@ -8,12 +8,19 @@ use super::codec::{self, ANNOTATION, Codec, DURATION, SWITCH, optional, parsed};
 use super::declare::{Spec, settings};
 use super::window::Window;
 use super::{
-    AlertSink, CustomWorkload, Detect, KeyScope, LogFormat, LogLevel, SecretUrl, Selector, Strategy,
+    AlertSink, CanaryScope, CustomWorkload, Detect, KeyScope, LogFormat, LogLevel, OnFailure,
+    Pinning, SecretUrl, Selector, Strategy,
 };
 
 /// The groups that decide what restarts when. The others hold paths, addresses and credentials.
-pub(super) const PUBLISHED_GROUPS: [&str; 5] =
-    ["Restarts", "Pacing", "Scope", "Kinds", "Annotation names"];
+pub(super) const PUBLISHED_GROUPS: [&str; 6] = [
+    "Restarts",
+    "Pacing",
+    "Containing a bad config",
+    "Scope",
+    "Kinds",
+    "Annotation names",
+];
 
 settings! {
     "Cluster" {
@@ -63,6 +70,17 @@ settings! {
         halt_on_failure: bool = false => SWITCH;
         /// A rollout that takes longer than this has failed
         rollout_timeout: Duration = Duration::from_secs(600) => DURATION;
+    }
+
+    "Containing a bad config" {
+        /// A rollout succeeds only once its pods have stayed ready this long, without a crash
+        bake: Duration = Duration::ZERO => DURATION;
+        /// What the label reroll/pin may pin: none, configmaps or all
+        pinning: Pinning = Pinning::None => parsed("SOURCES");
+        /// When the restart of a pinned workload fails: stay or undo
+        on_failure: OnFailure = OnFailure::Stay => parsed("ACTION");
+        /// Whether copies of a source share a canary: namespace (no) or cluster (yes)
+        canary_scope: CanaryScope = CanaryScope::Namespace => parsed("SCOPE");
     }
 
     "Scope" {

@@ -6,6 +6,7 @@
 
 mod discovery;
 mod list;
+mod pods;
 mod query;
 mod split;
 mod storage;
@@ -15,6 +16,7 @@ mod watcher;
 pub use discovery::discover;
 pub(crate) use discovery::discover_plural;
 pub use list::List;
+pub(crate) use pods::pods_started_since;
 pub use query::Query;
 pub use split::{Malformed, Splitter};
 pub(crate) use storage::share_an_etcd;

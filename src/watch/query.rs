@@ -2,8 +2,9 @@
 
 use crate::accessor::collection;
 use crate::api::escape;
+use crate::fingerprint::pin::{PIN_LABEL, PINNED_LABEL, SNAPSHOT_LABEL};
 use crate::fingerprint::{SourceKind, WorkloadId};
-use crate::index::{Resource, Watch};
+use crate::index::{PinResource, Resource, Watch};
 use crate::settings::Settings;
 
 const CSI_API: &str = "secrets-store.csi.x-k8s.io/v1";
@@ -46,6 +47,17 @@ impl Query {
             _ => &None,
         };
         query.labels = selector.as_ref().map(ToString::to_string);
+        query = match watch.resource {
+            Resource::Source(kind) if settings.pinning.covers(kind) => {
+                query.labelled(&format!("!{SNAPSHOT_LABEL}"))
+            }
+            Resource::Pinning(PinResource::Snapshots(_)) => query.labelled(SNAPSHOT_LABEL),
+            Resource::Pinning(PinResource::Revisions(_)) => query.labelled(PIN_LABEL),
+            Resource::Pinning(PinResource::UnpinnedPods) => {
+                query.labelled(&format!("{PIN_LABEL},!{PINNED_LABEL}"))
+            }
+            _ => query,
+        };
         if watch.resource == Resource::Source(SourceKind::Secret) {
             query.fields.push("type!=helm.sh/release.v1".into());
         }
@@ -61,7 +73,8 @@ impl Query {
     pub fn api_version(resource: &Resource) -> &str {
         match resource {
             Resource::Source(SourceKind::SecretProviderClass) | Resource::Rotations => CSI_API,
-            Resource::Source(_) | Resource::Namespaces => "v1",
+            Resource::Pinning(PinResource::Revisions(_)) => "apps/v1",
+            Resource::Source(_) | Resource::Namespaces | Resource::Pinning(_) => "v1",
             Resource::Workload(kind) => &kind.api_version,
         }
     }

@@ -11,6 +11,7 @@ mod canary;
 mod chart;
 mod cli;
 mod concurrency;
+mod containing;
 mod cron_jobs;
 mod debounce;
 mod deploys;

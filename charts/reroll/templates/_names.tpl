@@ -141,3 +141,7 @@ metadata:
 - name: {{ if kindIs "map" . }}{{ quote .name }}{{ else }}{{ quote . }}{{ end }}
 {{- end }}
 {{- end }}
+{{- /* (list ROOT NAME). A policy is cluster-wide, and releases in two namespaces may share a name. */ -}}
+{{- define "reroll.policyName" -}}
+{{ include "reroll.fullname" (first .) }}-{{ last . }}.{{ include "reroll.namespace" (first .) }}
+{{- end }}

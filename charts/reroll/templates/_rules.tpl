@@ -44,7 +44,7 @@
 {{- if and (has "jobs" $ignored) (not (has "cronjobs" $ignored)) }}
   {{- $rules = append $rules (list "batch" "jobs" $read) }}
 {{- end }}
-{{- $rules = append $rules (list "" "pods" (list "list")) }}
+{{- $rules = append $rules (list "" "pods" (list "list" "watch")) }}
 
 {{- if $writes }}
   {{- if not (and (has "jobs" $ignored) (has "cronjobs" $ignored)) }}
@@ -62,7 +62,6 @@
     {{- $rules = append $rules (list "batch" "cronjobs/finalizers" (list "update")) }}
   {{- end }}
   {{- if or .Values.reloader.rbac.evict (eq (toString $settings.reloadStrategy) "evict") }}
-    {{- $rules = append $rules (list "" "pods" (list "watch")) }}
     {{- $rules = append $rules (list "" "pods/eviction" (list "create")) }}
     {{- /* The owners between a pod and its workload. A kind that is watched is readable already. */}}
     {{- $rules = append $rules (list "apps" "replicasets" (list "get")) }}
@@ -73,6 +72,13 @@
       {{- range list "deployments" "statefulsets" "daemonsets" }}
         {{- if has . $ignored }}{{ $rules = append $rules (list "apps" . (list "get")) }}{{ end }}
       {{- end }}
+    {{- end }}
+  {{- end }}
+  {{- if ne ($settings.pinning | default "none") "none" }}
+    {{- $rules = append $rules (list "apps" "replicasets" $read) }}
+    {{- $rules = append $rules (list "apps" "controllerrevisions" (list "list" "watch")) }}
+    {{- range eq $settings.pinning "all" | ternary (list "configmaps" "secrets") (list "configmaps") }}
+      {{- $rules = append $rules (list "" . (list "create")) }}
     {{- end }}
   {{- end }}
   {{- $rules = append $rules (list "events.k8s.io" "events" (list "create")) }}

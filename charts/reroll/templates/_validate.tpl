@@ -32,6 +32,13 @@
 {{- if and (eq (len (uniq ($settings.resourcesToIgnore | default list))) 2) (not $settings.enableCsiIntegration) }}
   {{- fail "reloader.ignoreSecrets with reloader.ignoreConfigMaps leaves nothing to watch" }}
 {{- end }}
+{{- $pinned := get (dict "configmaps" (list "configmaps") "all" (list "configmaps" "secrets")) ($settings.pinning | default "") | default list }}
+{{- range $pinned }}
+  {{- if has . ($settings.resourcesToIgnore | default list) }}{{ fail (printf "config.pinning covers %s, which are ignored" .) }}{{ end }}
+{{- end }}
+{{- if and $pinned (or $settings.dryRun $r.webhookUrl $config.webhookUrl) }}
+  {{- fail "config.pinning does not go with dryRun or webhookUrl: no snapshot would be made, and pinned pods would never start" }}
+{{- end }}
 {{- with $r.service }}
   {{- if and (gt (len (.ipFamilies | default list)) 1) (eq (.ipFamilyPolicy | default "SingleStack") "SingleStack") }}
     {{- fail "two reloader.service.ipFamilies need the ipFamilyPolicy PreferDualStack or RequireDualStack" }}

@@ -5,6 +5,7 @@ mod installation;
 mod inventory;
 mod lookup;
 mod neighbours;
+mod recent_pods;
 mod warnings;
 
 use std::cell::{Cell, RefCell};
@@ -20,6 +21,7 @@ pub use inventory::{Inventory, Reading, Unwatched, labels_of};
 pub use lookup::Found;
 use lookup::{list, query};
 pub use neighbours::Neighbours;
+pub use recent_pods::RecentPods;
 pub use warnings::{CONTESTED, MUTATING_ADMISSION, RecordWarnings};
 
 use super::args::Program;

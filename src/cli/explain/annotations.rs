@@ -6,6 +6,7 @@ use crate::accessor::json::text;
 use crate::cli::cluster::Session;
 use crate::cli::finding::{Finding, shell_word};
 use crate::cli::state::ObjectRef;
+use crate::fingerprint::pin::{PIN_EXCEPT, PIN_LABEL, SOURCE_ANNOTATION};
 use crate::fingerprint::policy::{self, annotation_names};
 use crate::fingerprint::{
     CONTENT_ANNOTATION, MARKER_ANNOTATION, RECORD_ANNOTATION, REQUEST_ANNOTATION, SourceKind,
@@ -14,7 +15,7 @@ use crate::settings::Settings;
 use crate::text::nearest;
 
 /// The annotations that say when and how, and so do nothing without an opt-in.
-pub const PACING: [&str; 11] = [
+pub const PACING: [&str; 13] = [
     policy::STRATEGY,
     policy::KEYS,
     policy::IGNORE_KEYS,
@@ -24,12 +25,17 @@ pub const PACING: [&str; 11] = [
     policy::HOLD,
     policy::AFTER,
     policy::CANARY,
+    policy::BAKE,
+    policy::ON_FAILURE,
     policy::FLAP_GUARD,
     policy::RUN_WHEN_SUSPENDED,
 ];
 
-/// Written by controllers, not by people.
-const WRITTEN: [&str; 4] = [
+/// Written by controllers, or checked apart.
+const NO_MISSPELLINGS: [&str; 7] = [
+    PIN_LABEL,
+    PIN_EXCEPT,
+    SOURCE_ANNOTATION,
     RECORD_ANNOTATION,
     REQUEST_ANNOTATION,
     CONTENT_ANNOTATION,
@@ -124,6 +130,27 @@ impl Annotated<'_> {
                 .flat_map(|metadata| self.labels(metadata, &known)),
         );
 
+        let pin_places = [
+            (metadata, "labels", PIN_LABEL),
+            (metadata, "annotations", PIN_LABEL),
+            (of_template, "annotations", PIN_LABEL),
+            (metadata, "annotations", PIN_EXCEPT),
+        ];
+        let is_in_place = |key| {
+            [("labels", PIN_LABEL), ("annotations", PIN_EXCEPT)]
+                .iter()
+                .any(|it| it.1 == key && of_template[it.0].get(key).is_some())
+        };
+        if pin_places
+            .iter()
+            .any(|(place, map, key)| place[map].get(key).is_some() && !is_in_place(*key))
+        {
+            let message = format!(
+                "{PIN_LABEL} is read from the pod template's labels, and {PIN_EXCEPT} from its annotations"
+            );
+            findings.push(Finding::new("misplaced-annotation", message));
+        }
+
         let is_unset = |key: &str| metadata["annotations"].get(key).is_none();
         let unread_on_template = entries(of_template, "annotations")
             .filter(|(key, _)| for_metadata(settings).contains(key));
@@ -166,7 +193,7 @@ impl Annotated<'_> {
         let anywhere = [
             for_workloads(settings),
             for_sources(settings),
-            WRITTEN.into(),
+            NO_MISSPELLINGS.into(),
         ]
         .concat();
         let finding = |(key, value): (&str, &str)| {

@@ -27,6 +27,8 @@ pub struct Link {
     #[serde(rename = "allKeys")]
     pub all_keys: bool,
     pub keys: Vec<KeyVerdict>,
+    /// Each revision of the workload keeps a snapshot of the source.
+    pub pinned: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<Standing>,
 }
@@ -55,6 +57,7 @@ impl Link {
             exists: facts.exists,
             all_keys: false,
             keys: Vec::new(),
+            pinned: workload.template.pins(id),
             status: None,
         };
         let used = match usage(workload, id, inventory.sources.lookup(id)) {

@@ -10,7 +10,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::args::ExplainArgs;
-use super::cluster::{CONCURRENCY, Found, Inventory, Neighbours, RecordWarnings, Session, place};
+use super::cluster::{
+    CONCURRENCY, Found, Inventory, Neighbours, RecentPods, RecordWarnings, Session, place,
+};
 use super::finding::Finding;
 use super::state::{ObjectRef, Standing, is_managed};
 use super::{names, output};
@@ -19,7 +21,7 @@ use crate::engine::Notice;
 use crate::engine::record_of;
 use crate::fingerprint::policy::CanaryChoice;
 use crate::fingerprint::{Pattern, SourceId, SourceKind, Workload};
-use crate::settings::format_duration;
+use crate::settings::{OnFailure, format_duration};
 use link::Link;
 
 #[derive(Serialize)]
@@ -163,10 +165,16 @@ async fn of_workload(
         session, &inventory, workload, object,
     ));
     let opted_in = is_managed(session, workload);
+    let mut pods = RecentPods::default();
+    pods.add(session, [workload]).await;
     Ok(OfWorkload {
         object: (&workload.id).into(),
         opted_in,
-        status: opted_in.then(|| Standing::of(session, &snapshot, workload).warned(warning)),
+        status: opted_in.then(|| {
+            Standing::of(session, &snapshot, workload)
+                .warned(warning)
+                .exposed(&pods, &snapshot, workload)
+        }),
         pacing: if opted_in {
             pacing(workload)
         } else {
@@ -225,8 +233,12 @@ async fn of_source(session: &Session, id: &SourceId) -> anyhow::Result<OfSource>
     }
     let mut unique = std::collections::HashSet::new();
     findings.retain(|finding| unique.insert(finding.message.clone()));
+    let mut pods = RecentPods::default();
+    pods.add(session, &workloads).await;
     let link = |workload: &Workload| Link {
-        status: is_managed(session, workload).then(|| Standing::of(session, &snapshot, workload)),
+        status: is_managed(session, workload).then(|| {
+            Standing::of(session, &snapshot, workload).exposed(&pods, &snapshot, workload)
+        }),
         ..Link::new(session, &inventory, workload, id, (&workload.id).into())
     };
     let mut workloads: Vec<Link> = workloads.iter().map(link).collect();
@@ -265,6 +277,15 @@ fn pacing(workload: &Workload) -> Vec<String> {
                 CanaryChoice::Never => Some("never".into()),
                 CanaryChoice::Unset => None,
             },
+        ),
+        (
+            "bake",
+            (!policy.bake.is_zero()).then(|| format_duration(policy.bake)),
+        ),
+        (
+            "on-failure",
+            (policy.on_failure == OnFailure::Undo && workload.template.pin.is_some())
+                .then(|| policy.on_failure.to_string()),
         ),
         ("pause-period", pacing.pause_period.map(format_duration)),
     ];

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::link::{KeyVerdict, Link};
 use super::{Explanation, OfSource, OfWorkload};
 use crate::cli::output::{FAINT, GOOD, Line, PENDING, Page, STRONG, Tree};
-use crate::cli::state::{ObjectRef, age};
+use crate::cli::state::{ObjectRef, Standing, age};
 use crate::engine::State;
 
 /// Past this many keys, a line gives the number of the rest.
@@ -41,6 +41,8 @@ fn of_workload(workload: &OfWorkload) -> Tree {
             last.cause
         )));
     }
+    let exposure = workload.status.as_ref().and_then(Standing::exposure);
+    children.extend(exposure.map(Tree::leaf));
     if !workload.pacing.is_empty() {
         children.push(Tree::leaf(workload.pacing.join(", ")));
     }
@@ -87,6 +89,8 @@ fn of_source(source: &OfSource) -> Tree {
         let unsettled = status.filter(|status| status.state != State::Current);
         tree.children
             .extend(unsettled.map(|status| Tree::leaf(status.summary("now ".into()))));
+        tree.children
+            .extend(unsettled.and_then(Standing::exposure).map(Tree::leaf));
         tree
     };
     let mut children: Vec<Tree> = source.workloads.iter().map(user).collect();
@@ -97,6 +101,7 @@ fn of_source(source: &OfSource) -> Tree {
 }
 
 fn branch(name: Line, link: &Link, [counts, is_skipped]: [&str; 2]) -> Tree {
+    let name = name.then(FAINT, if link.pinned { " (pinned)" } else { "" });
     if !link.counts {
         return Tree::leaf(name.then(FAINT, &format!("{is_skipped}: {}", link.why)));
     }

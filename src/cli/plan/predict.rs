@@ -40,6 +40,8 @@ pub(super) fn predict(session: &Session, mut scene: Scene, now: Timestamp) -> Pl
         let changes = judge(session, &scene, subject, snapshot.delivery(id), &mut plan);
         let action = plan.items.get(position).map(|item| item.action);
         snapshot.suppose(id, &changes, action == Some(Consequence::Apply));
+        plan.warnings
+            .extend(left_on_snapshots(&scene, subject, action));
         if action.is_some_and(|action| action != Consequence::Apply) {
             restarting.push((position, &subject.after));
         }
@@ -275,6 +277,26 @@ fn holds(gates: Vec<Blocked>, delivery: Option<Delivery>, workload: &Workload) -
         holds.extend(on_hold.map(|why| hold("owner", why.into())));
     }
     holds
+}
+
+/// A pinned workload that gets no new revision never sees a change, not even in a new pod.
+fn left_on_snapshots(
+    scene: &Scene,
+    subject: &PlannedWorkload,
+    action: Option<Consequence>,
+) -> Option<Finding> {
+    let workload = &subject.after;
+    let is_left = |id: &&SourceId| workload.template.pins_wholly(id) && !workload.is_opted_in();
+    let source = scene
+        .changed
+        .keys()
+        .find(is_left)
+        .filter(|_| action.is_none() && subject.before.is_some())?;
+    let message = format!(
+        "{} pins {source} and has not opted in, so even its new pods keep the old content until its next deploy",
+        workload.id
+    );
+    Some(Finding::new("pinned", message))
 }
 
 /// What new pods would lack after the apply, and did not before.

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use pacing::{Flap, Reason};
-pub(crate) use restart::{CanaryRef, Causes, Pending};
+pub(crate) use restart::{CanaryRef, Causes, Pending, Pinned};
 pub use restart::{LastRestart, Outcome};
 
 use super::{Baseline, Overflow};
@@ -71,6 +71,8 @@ pub(crate) struct Annex {
     /// Someone's deploy, later than our last restart, on which it depends what the pods have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deploy: Option<Box<LastRestart>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pinned: Option<Box<Pinned>>,
     /// The fields of later releases.
     #[serde(flatten)]
     unknown: Map<String, Value>,
@@ -85,6 +87,7 @@ impl Annex {
         Self {
             pending: None,
             deploy: None,
+            pinned: None,
             ..self
         }
     }

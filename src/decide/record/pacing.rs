@@ -24,6 +24,10 @@ pub enum Reason {
     Canary,
     Concurrency,
     Hook = 18,
+    Pinned,
+    Undone,
+    ClusterHalted,
+    ClusterCanary,
     /// Written by a later release. serde needs it last, and its number is released.
     #[serde(other)]
     Other = 17,
@@ -50,6 +54,10 @@ impl Reason {
             Self::Canary => "canary",
             Self::Concurrency => "concurrency",
             Self::Hook => "hook",
+            Self::Pinned => "pinned",
+            Self::Undone => "undone",
+            Self::ClusterHalted => "cluster-halted",
+            Self::ClusterCanary => "cluster-canary",
             Self::Other => "other",
         }
     }

@@ -45,6 +45,12 @@ pub struct LastRestart {
     /// A changed source that replaced an immutable one. A kubelet may still serve the old content.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) immutable: Option<String>,
+    /// Since when it has been complete, and its pods steady.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) baking: Option<Timestamp>,
+    /// For a pinned workload: the revision that an undo returns to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) fallback: Option<Name>,
     /// The word behind [`Outcome::Other`].
     #[serde(skip)]
     other_outcome: Value,
@@ -97,6 +103,8 @@ impl LastRestart {
             mixed: false,
             replaces: None,
             immutable: None,
+            baking: None,
+            fallback: None,
             other_outcome: Value::Null,
             unknown: Map::new(),
         }
@@ -108,6 +116,12 @@ impl LastRestart {
             self.outcome,
             Outcome::Rolling | Outcome::Failed | Outcome::Owner
         )
+    }
+
+    pub(crate) fn end_bake(&mut self) {
+        if self.baking.take().is_some() && self.outcome == Outcome::Rolling {
+            self.detail.clear();
+        }
     }
 
     /// The causes that the record has room for.
@@ -167,6 +181,20 @@ impl Pending {
         changes.extend(unlisted);
         changes
     }
+}
+
+/// How a workload with the label `reroll/pin` stands.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Pinned {
+    /// The revision whose snapshots the baseline is from; `None` while pods read live sources.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Name>,
+    /// A digest of those snapshots, which shows one that has been made again with other content.
+    pub content: Digest,
+    /// The pending changes that the workload has been rolled back from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undone: Option<Causes>,
 }
 
 /// The canary that a workload waits behind. A halt outlives its canary through these.

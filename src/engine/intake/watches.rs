@@ -33,6 +33,7 @@ impl Engine {
             Event::Delete(Object::Source(id, source)) => {
                 self.on_source_deleted(&id, source.version, now)
             }
+            Event::Delete(Object::Pinning(object)) => self.on_pin_event(object, false),
             Event::Delete(Object::Rotation(status)) => self.rotations.remove_status(&status),
             Event::Delete(Object::Workload(workload)) => {
                 self.on_workload_deleted(&workload.id, Some(workload.version), now)
@@ -49,6 +50,10 @@ impl Engine {
             Object::Rotation(status) => self.on_rotation(status, evidence, now),
             Object::Workload(workload) => self.on_workload(*workload, evidence, now),
             Object::Namespace(name) => self.select_namespace(name),
+            Object::Pinning(object) => match evidence {
+                Evidence::Watched => self.on_pin_event(object, true),
+                Evidence::Listed { .. } => self.cluster.pins.insert(object, self.cluster.arrival),
+            },
         }
     }
 
@@ -57,6 +62,7 @@ impl Engine {
         let began = self.cluster.watches().state(watch).list_began;
         match &watch.resource {
             Resource::Source(_) => self.drop_unlisted_sources(watch, now),
+            Resource::Pinning(resource) => self.finish_pin_list(*resource, watch, began),
             Resource::Rotations => self.finish_rotations_list(watch, began, now),
             Resource::Workload(kind) => {
                 self.drop_unlisted_workloads(kind, watch, began, now);
@@ -91,7 +97,7 @@ impl Engine {
     fn end_list(&mut self, watch: &Watch, complete: bool) {
         self.cluster.watches_mut().list_ended(watch, complete);
         let is_paced_globally =
-            self.cluster.is_paced_globally() && !self.cluster.watches().is_listing_workloads();
+            self.cluster.is_paced_globally() && !self.cluster.is_listing_for_all();
         self.mark_all(|state| {
             let workload = &state.workload;
             is_paced_globally

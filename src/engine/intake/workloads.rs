@@ -182,6 +182,9 @@ impl Engine {
         self.withdraw(id);
         self.counts.recount(state.told.is_counted, false);
         self.queue.wake(&Until::Workload(id.clone()));
+        if state.delivering.watches_pods {
+            self.effects.push(Effect::WatchPods(id.clone(), None));
+        }
         if state.delivering.eviction.is_some() {
             self.effects.push(Effect::Evict(id.clone(), None));
         }

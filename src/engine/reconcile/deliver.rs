@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Pass, Step, runs};
+use super::{Pass, Step, runs, undo};
 use crate::accessor::Concurrency;
 use crate::decide::record::{Body, LastRestart, Notes, Outcome, Record};
 use crate::decide::{Baseline, expressions};
@@ -43,6 +43,12 @@ pub fn write(
     let (action, restart) = match step {
         Step::Record => (Action::Record, None),
         Step::Resume => (Action::Resume, None),
+        Step::Undo => (
+            undo::undo(state, cluster)
+                .and_then(Result::ok)
+                .unwrap_or(Action::Record),
+            None,
+        ),
         Step::Restart => {
             restart(state, cluster, now).map_or((Action::Record, None), |it| (it.0, Some(it.1)))
         }
@@ -110,6 +116,7 @@ fn restart(state: &WorkloadState, cluster: &Cluster, now: Timestamp) -> Option<(
 
     let mut last = LastRestart::new(now, &state.causes_with(&changes), &workload.id.namespace);
     last.telling = state.counts_as_canary();
+    last.fallback = undo::fallback(state);
     last.immutable = cluster
         .first_cached(&changes)
         .map(|id| id.relative_to(&workload.id.namespace));

@@ -74,7 +74,9 @@ impl Pass<'_> {
         let workload = self.state.workload.clone();
         let own = self.state.templates.progress(&workload);
         if last.outcome == Outcome::Reverted {
-            let is_replaced = own == Progress::Complete && self.are_pods_newer_than(last.at);
+            let is_replaced = own == Progress::Complete
+                && !self.state.is_rolled_back()
+                && self.are_pods_newer_than(last.at);
             return is_replaced && self.conclude(last, Outcome::Succeeded, "");
         }
         if !last.is_open() {
@@ -112,7 +114,7 @@ impl Pass<'_> {
         began: Option<Timestamp>,
     ) -> bool {
         let timeout = self.timeout_of(Some(rollout));
-        match (progress, rollout.outcome) {
+        match (self.baked(rollout, progress), rollout.outcome) {
             // Scaling a broken workload down stops the harm, and mends nothing.
             (_, Outcome::Failed) if self.state.workload.status.replicas == Some(0) => false,
             (Progress::Complete, _) => self.conclude(rollout, Outcome::Succeeded, ""),
@@ -132,9 +134,14 @@ impl Pass<'_> {
         }
     }
 
-    /// A new template goes through an Argo Rollout's steps, and their pauses do not count.
+    /// A new template goes through an Argo Rollout's steps, and their pauses do not count. Nor does a bake.
     fn timeout_of(&self, rollout: Option<&LastRestart>) -> Duration {
-        let (workload, timeout) = (&self.state.workload, self.cluster.settings.rollout_timeout);
+        let workload = &self.state.workload;
+        let timeout = self
+            .cluster
+            .settings
+            .rollout_timeout
+            .saturating_add(self.bake_period());
         match rollout.map(|it| Delivery::of_past(workload, it)) {
             Some(Delivery::Field(_) | Delivery::Evict) => timeout,
             _ => timeout.saturating_add(workload.status.timed_pauses),
@@ -163,7 +170,7 @@ impl Pass<'_> {
     fn conclude(&self, rollout: &mut LastRestart, outcome: Outcome, detail: &str) -> bool {
         // Scaling to zero completes any rollout, and proves nothing.
         rollout.telling &= self.state.workload.status.replicas != Some(0);
-        (rollout.outcome, rollout.detail) = (outcome, detail.into());
+        (rollout.outcome, rollout.detail, rollout.baking) = (outcome, detail.into(), None);
         true
     }
 

@@ -52,8 +52,10 @@ pub const GATES: &[Gate] = {
     &[
         gate(&[Debounce],          Passes, Timing,     debounce),
         gate(&[Notify],            Stops,  Workloads,  notify),
+        gate(&[Pinned],            Stops,  Workloads,  pinned),
         gate(&[MissingSource],     Stops,  Controller, missing_source),
         gate(&[ActiveRun],         Stops,  Controller, active_run),
+        gate(&[Undone],            Passes, Controller, undone),
         gate(&[Hook],              Passes, Controller, hook),
         gate(&[InvalidAnnotation], Passes, Workloads,  |it| rules::check_annotations(&it.state.workload)),
         gate(&[Hold],              Passes, Workloads,  |it| rules::check_hold(&it.state.workload)),
@@ -63,8 +65,10 @@ pub const GATES: &[Gate] = {
         gate(&[Window],            Passes, Workloads,  |it| rules::check_window(&it.state.workload, it.now)),
         gate(&[After, AfterUnknown, AfterCycle], Passes, Workloads, after),
         gate(&[Halted],            Passes, Workloads,  |it| it.fleet.canaries.check_halt(&it.state.workload.id, it.changes())),
+        gate(&[ClusterHalted],     Passes, Controller, |it| it.fleet.copies.check_halt(&it.state.workload.id, it.changes(), &it.cluster.sources)),
         gate(&[Refused],           Stops,  Controller, refused),
-        gate(&[Canary],            Passes, Turn,       |it| it.fleet.canaries.check_canary(&it.state.workload.id, it.changes())),
+        gate(&[Canary],            Passes, Turn,       canary),
+        gate(&[ClusterCanary],     Passes, Controller, |it| it.fleet.copies.check_canary(&it.state.workload.id, it.changes(), &it.cluster.sources)),
         gate(&[Concurrency],       Passes, Turn,       concurrency),
     ]
 };
@@ -175,6 +179,39 @@ fn notify(it: &Applicant) -> Result<(), Blocked> {
         Reason::Notify,
         || "the strategy is notify; restart it yourself".into(),
     )
+}
+
+/// Pods that are replaced within their revision get its snapshots again.
+fn pinned(it: &Applicant) -> Result<(), Blocked> {
+    let keeps_revision = matches!(it.state.delivery(), Delivery::Evict | Delivery::Field(_));
+    match it.state.first_pinned_change().filter(|_| keeps_revision) {
+        Some(Change { source, .. }) => Err(Blocked::new(
+            Reason::Pinned,
+            format!(
+                "{source} is pinned, and this way of restarting makes no new revision; deploy it, or add the source to reroll/pin-except"
+            ),
+        )),
+        None => Ok(()),
+    }
+}
+
+fn undone(it: &Applicant) -> Result<(), Blocked> {
+    let Some(Change { source, .. }) = it.state.undone().into_iter().next() else {
+        return Ok(());
+    };
+    let id = &it.state.workload.id;
+    let detail = format!(
+        "it has been rolled back from this content of {source}; correct the source, or run `reroll release {id}`"
+    );
+    Err(Blocked::new(Reason::Undone, detail))
+}
+
+fn canary(it: &Applicant) -> Result<(), Blocked> {
+    let mut unproven = it.changes().to_vec();
+    unproven.retain(|change| !it.fleet.copies.have_proven(change, &it.cluster.sources));
+    it.fleet
+        .canaries
+        .check_canary(&it.state.workload.id, &unproven)
 }
 
 fn missing_source(it: &Applicant) -> Result<(), Blocked> {

@@ -7,12 +7,14 @@
 //!
 //! It changes nothing but the workload's own state. Whatever else it needs is in its [`Decision`].
 
+mod bake;
 mod deliver;
 mod field;
 mod follow;
 pub mod gates;
 mod observe;
 mod runs;
+mod undo;
 mod upkeep;
 
 use jiff::Timestamp;
@@ -44,6 +46,8 @@ pub enum Step {
     Restart,
     /// End a `pause-period`.
     Resume,
+    /// Take a failed restart back.
+    Undo,
     /// Write the record alone or, after an opt-out, remove it.
     Record,
 }
@@ -65,6 +69,8 @@ pub struct Decision {
     pub write: Option<(Attempt, Option<String>)>,
     /// The eviction that should be running.
     pub eviction: Option<Eviction>,
+    /// Its pods should be watched, for a bake.
+    pub watches_pods: bool,
     pub needs: Vec<Need>,
     /// What to look again for.
     pub until: Vec<Until>,

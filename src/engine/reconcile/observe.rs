@@ -16,11 +16,13 @@ use crate::pace::{Until, later};
 /// Watches lag and clocks differ, so a container that started this long before we saw a change may
 /// have started on it.
 const START_MARGIN: Duration = Duration::from_secs(10);
+/// How long a pinned workload waits for its revision and snapshots, before it goes by its record.
+const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(10);
 
 pub enum Freshness {
     Current,
     Stale,
-    /// It depends on a read, on the pods, or on whether another installation is running.
+    /// It depends on a read, on snapshots, on the pods, or on whether another installation is running.
     Undecided,
 }
 
@@ -28,7 +30,7 @@ impl Pass<'_> {
     pub(super) fn observe(&mut self) -> Freshness {
         self.claim_unrecorded_run();
         self.take_back_undone_deploy();
-        if !self.has_fresh_sources() {
+        if self.awaits_snapshots() || !self.has_fresh_sources() {
             return Freshness::Undecided;
         }
         self.state.absorb(self.cluster, self.now);
@@ -58,6 +60,13 @@ impl Pass<'_> {
             return Freshness::Current;
         }
         Freshness::Stale
+    }
+
+    /// A paused workload gets its revision only when it is resumed.
+    fn awaits_snapshots(&mut self) -> bool {
+        !self.state.follow_snapshots(self.cluster, self.now)
+            && !self.state.workload.status.paused
+            && !self.is_due(later(self.state.templates.spec_changed, SNAPSHOT_PATIENCE))
     }
 
     /// A standby, or a leader that lacks a list, only keeps up with what others do.
@@ -153,6 +162,7 @@ impl Pass<'_> {
         let state = &*self.state;
         let reported = state.notes.wait.as_ref()?.content?;
         let is_unchanged = state.delivery() == Delivery::Notify
+            && state.first_pinned_change().is_none()
             && reported == state.renewed_baseline(self.cluster).digest();
         Some(state.annex.pending.as_ref().filter(|_| is_unchanged)?.at)
     }

@@ -72,6 +72,8 @@ impl Pass<'_> {
         let may_tidy = (is_opted_in || self.state.record.is_ours) && !self.cluster.settings.dry_run;
         let write = if may_tidy && self.may_resume() {
             (Step::Resume, Priority::Restart)
+        } else if may_tidy && is_opted_in && self.must_undo() {
+            (Step::Undo, Priority::Restart)
         } else {
             let priority = if is_opted_in {
                 self.record_priority()?

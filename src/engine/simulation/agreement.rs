@@ -306,12 +306,17 @@ fn the_controller_and_the_commands_agree_on_every_kind_strategy_and_gate() {
         reasons_seen.borrow_mut().append(&mut world.reasons_seen);
         Ok(())
     });
-    // The table of gates and outcomes has these, which need a fault, a source or a clock of their own.
+    // These need a fault, a source, a clock, revisions or namespaces of their own. The table of gates
+    // and outcomes has the first four, and the integration tests the others.
     let elsewhere = [
         Reason::Debounce,
         Reason::MissingSource,
         Reason::Hook,
         Reason::Refused,
+        Reason::Pinned,
+        Reason::Undone,
+        Reason::ClusterHalted,
+        Reason::ClusterCanary,
     ];
     let reasons = GATES.iter().flat_map(|gate| gate.reasons);
     for reason in reasons.filter(|reason| !elsewhere.contains(reason)) {

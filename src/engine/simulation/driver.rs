@@ -225,7 +225,7 @@ impl Driver {
         let stored = object["metadata"]["resourceVersion"].as_str();
         let is_unchanged = stored == Some(&version.to_string());
         match &write.action {
-            Action::Record | Action::Resume | Action::Restart { .. } => {
+            Action::Record | Action::Resume | Action::Restart { .. } | Action::Undo { .. } => {
                 let paused_at = &self.fingerprinter.settings.pause_deployment_time_annotation;
                 self.model.patch(name, &patch::for_write(write, paused_at))
             }

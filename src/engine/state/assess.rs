@@ -21,7 +21,7 @@ use crate::pace::later;
 const LEADER_GRACE: Duration = Duration::from_mins(1);
 
 impl WorkloadState {
-    fn uses<'a>(&self, sources: &'a Sources) -> Vec<Use<'a>> {
+    pub(super) fn uses<'a>(&self, sources: &'a Sources) -> Vec<Use<'a>> {
         uses_among(
             &self.workload,
             sources,

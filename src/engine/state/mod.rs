@@ -1,10 +1,12 @@
 //! Everything that the engine knows of one opted-in workload.
 //!
 //! - `views` takes in news of the workload, `assess` news of its sources.
+//! - `pinned` takes in the snapshots that its pods read in place of those.
 //! - `record` and `writes` are about what we store on it, and send to it.
 //! - `standing` says what all that means for other workloads.
 
 mod assess;
+mod pinned;
 mod record;
 mod staleness;
 mod standing;
@@ -30,7 +32,7 @@ use super::rollout::Rollout;
 use super::{Eviction, LivePods, Notice};
 use crate::decide::record::{Annex, Body, CanaryRef, Notes, Reason, Wait};
 use crate::decide::{Baseline, Change};
-use crate::fingerprint::{Digest, SourceId, Workload};
+use crate::fingerprint::{Digest, Pod, SourceId, Workload};
 use crate::index::Stamp;
 
 /// How a view of a workload reached us. Only a watch event says when something happened.
@@ -123,6 +125,9 @@ pub struct Delivering {
     pub evicted_until: Option<i64>,
     /// We have started a CronJob's run that the watch has yet to show.
     pub awaits_run: bool,
+    /// Its pods are watched for a bake, and are these.
+    pub watches_pods: bool,
+    pub baking_pods: Option<Box<[Pod]>>,
     /// Whether the pods have been replaced by someone else, where only they can show that.
     pub replacement: ReplacementCheck,
 }

@@ -132,6 +132,16 @@ impl Staleness {
         self.release_if_empty();
     }
 
+    /// For a source whose passing content cannot have reached the pods.
+    pub fn forget_if_returned(&mut self, source: &SourceId) {
+        let is_returned = |it: &Change| it.source == *source && it.kind == ChangeKind::Returned;
+        if let Some(found) = self.changes.iter().position(is_returned) {
+            self.changes.remove(found);
+            self.pending.retain(|(other, _)| other != source);
+            self.release_if_empty();
+        }
+    }
+
     /// Forgets what a restart that was decided at `arrival` and `time` has dealt with.
     pub fn clear_through(&mut self, arrival: u64, time: Timestamp) {
         self.pending

@@ -27,8 +27,21 @@ impl WorkloadState {
             Clearance::None if recorded == Rollout::InProgress && self.is_in_pause_period() => {
                 Rollout::Paused
             }
+            _ if recorded == Rollout::Reverted && self.is_undo_over() => Rollout::None,
             Clearance::None | Clearance::Resume | Clearance::Expired => recorded,
         }
+    }
+
+    /// Whether a pinned workload has been rolled back from content that its sources no longer hold.
+    fn is_undo_over(&self) -> bool {
+        self.is_rolled_back() && self.undone().is_empty()
+    }
+
+    /// Whether the snapshots show that the pods have nothing of what our last restart brought.
+    pub fn is_rolled_back(&self) -> bool {
+        let brings_nothing =
+            |last: &LastRestart| last.causes.known(&self.workload.id.namespace).is_empty();
+        self.annex.pinned.is_some() && self.notes.last.as_deref().is_some_and(brings_nothing)
     }
 
     /// Someone's deploy since then, if it matters for the content.
@@ -194,7 +207,8 @@ impl WorkloadState {
             None => (&self.notes.last, self.deploy()),
         };
         let last = last.as_deref().map(|last| (self.rollout(), last));
-        let mut runs = Vec::new();
+        let failed = |change| CanaryRun::new(change, Verdict::Failed, false);
+        let mut runs: Vec<CanaryRun> = self.undone().into_iter().map(failed).collect();
         for (rollout, entry) in deploy.into_iter().chain(last) {
             let Some(verdict) = rollout.meaning().verdict.filter(|_| entry.telling) else {
                 continue;

@@ -29,7 +29,7 @@ pub struct TemplateHistory {
     /// The generation at which the spec last changed, and when. Writing the record raises a
     /// Deployment's generation too, and starts no rollout.
     spec_generation: i64,
-    spec_changed: Timestamp,
+    pub spec_changed: Timestamp,
     /// For a borrowed template: the generation of its Deployment at which it last changed.
     pub lender_generation: i64,
     /// The date of a failure that the status still shows from an earlier template.

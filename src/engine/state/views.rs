@@ -135,7 +135,10 @@ impl WorkloadState {
                 // Our marker is gone. Store one that no template has, so that `follow` sees an undo.
                 last.marker = Some(Digest::default().to_string().into());
             }
-            last.mixed |= change != TemplateChange::None;
+            if change != TemplateChange::None {
+                last.mixed = true;
+                last.end_bake();
+            }
             last.marker.take_if(|marker| {
                 carries_on && old.has_marker(marker) && !workload.has_marker(marker)
             });
@@ -148,6 +151,7 @@ impl WorkloadState {
             if let Some(deploy) = self.annex.deploy.as_mut().filter(|it| it.is_open()) {
                 (deploy.at, deploy.outcome) = (now, Outcome::Rolling);
                 deploy.detail.clear();
+                deploy.baking = None;
                 deploy
                     .replaces
                     .take_if(|it| *it == workload.template.digest);
@@ -235,6 +239,7 @@ impl WorkloadState {
         let (mut times, mut seconds) = (Vec::new(), Vec::from_iter(&mut self.notes.flap.recent));
         for rollout in self.notes.last.iter_mut().chain(&mut self.annex.deploy) {
             times.push(&mut rollout.at);
+            times.extend(&mut rollout.baking);
             times.extend(rollout.resumed.iter_mut().chain(&mut rollout.slot_since));
             seconds.extend(&mut rollout.evict_until);
         }
@@ -294,6 +299,14 @@ impl WorkloadState {
         }
         if matches!(attempt.action, Action::Resume) {
             self.notify(Notice::Resumed);
+        }
+        if let (Action::Undo { .. }, Some(last)) = (&attempt.action, &mut self.notes.last) {
+            let failure = mem::take(&mut last.detail);
+            (last.outcome, last.detail) =
+                (Outcome::Reverted, format!("reroll undid it: {failure}"));
+            self.notify(Notice::RolledBack {
+                failure: Some(failure),
+            });
         }
         if let Some(mut renewal) = attempt.restart {
             let run = match attempt.action {

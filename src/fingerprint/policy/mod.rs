@@ -10,7 +10,7 @@ pub(super) use reader::read;
 
 use super::{Name, Pattern, SourceId, SourceKind, WorkloadId};
 use crate::settings::window::Window;
-use crate::settings::{KeyScope, Settings, Strategy};
+use crate::settings::{KeyScope, OnFailure, Settings, Strategy};
 
 pub const STRATEGY: &str = "reroll/strategy";
 pub const KEYS: &str = "reroll/keys";
@@ -21,6 +21,8 @@ pub const WINDOW: &str = "reroll/window";
 pub const HOLD: &str = "reroll/hold";
 pub const AFTER: &str = "reroll/after";
 pub(crate) const CANARY: &str = "reroll/canary";
+pub(crate) const BAKE: &str = "reroll/bake";
+pub(crate) const ON_FAILURE: &str = "reroll/on-failure";
 pub(crate) const FLAP_GUARD: &str = "reroll/flap-guard";
 pub const RUN_WHEN_SUSPENDED: &str = "reroll/run-when-suspended";
 pub const ROLLOUT_STRATEGY: &str = "reloader.stakater.com/rollout-strategy";
@@ -116,6 +118,8 @@ pub struct Policy {
     pub pacing: Pacing,
     pub(crate) canary: CanaryChoice,
     pub(crate) has_flap_guard: bool,
+    pub(crate) bake: Duration,
+    pub(crate) on_failure: OnFailure,
     /// It has Wave's opt-in.
     pub(crate) is_wave: bool,
     /// The manifest that kubectl last applied has an empty `annotations:` in its pod template.

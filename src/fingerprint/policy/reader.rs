@@ -7,15 +7,16 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{
-    AFTER, CANARY, CanaryChoice, DEBOUNCE, FLAP_GUARD, HOLD, IGNORE_KEYS, KEYS, MIN_INTERVAL,
-    Pacing, Policy, Problem, ROLLOUT_STRATEGY, RUN_WHEN_SUSPENDED, Rule, Rules, STRATEGY,
-    WAVE_CONFIGMAPS, WAVE_OPT_IN, WAVE_SECRETS, WINDOW, annotation_names, list_items,
+    AFTER, BAKE, CANARY, CanaryChoice, DEBOUNCE, FLAP_GUARD, HOLD, IGNORE_KEYS, KEYS, MIN_INTERVAL,
+    ON_FAILURE, Pacing, Policy, Problem, ROLLOUT_STRATEGY, RUN_WHEN_SUSPENDED, Rule, Rules,
+    STRATEGY, WAVE_CONFIGMAPS, WAVE_OPT_IN, WAVE_SECRETS, WINDOW, annotation_names, list_items,
 };
 use crate::accessor::Restart;
 use crate::fingerprint::metadata::Metadata;
 use crate::fingerprint::pattern::{PatternBudget, PatternError};
+use crate::fingerprint::pin::{self, PIN_LABEL};
 use crate::fingerprint::{Fingerprinter, Name, Pattern, SourceId, SourceKind, WorkloadId};
-use crate::settings::{parse_bool, parse_duration};
+use crate::settings::{OnFailure, parse_bool, parse_duration};
 use crate::text::{printable, truncate};
 
 const MAX_LIST_ITEMS: usize = 1000;
@@ -62,7 +63,26 @@ pub(in crate::fingerprint) fn read(
     let rollout_strategy = reader
         .get(AnnotationPlace::Workload, ROLLOUT_STRATEGY)
         .unwrap_or_default();
+    if let Some(problem) = pin::problem(template, settings.pinning, id.kind.revisions.is_some()) {
+        reader.report(problem.key, problem.value, problem.why, IS_SKIPPED);
+    }
+    let on_failure = reader.parse(AnnotationPlace::Either, ON_FAILURE, HOLDS, str::parse);
+    if on_failure == Some(OnFailure::Undo)
+        && template.is_object()
+        && template["metadata"]["labels"][PIN_LABEL].is_null()
+    {
+        reader.report(
+            ON_FAILURE,
+            "undo",
+            format!("it needs the label {PIN_LABEL} on the pod template"),
+            IS_SKIPPED,
+        );
+    }
     Policy {
+        bake: reader
+            .parse(AnnotationPlace::Either, BAKE, HOLDS, parse_duration)
+            .unwrap_or(settings.bake),
+        on_failure: on_failure.unwrap_or(settings.on_failure),
         pacing: reader.pacing(),
         canary: reader
             .parse(AnnotationPlace::Either, CANARY, HOLDS, CanaryChoice::parse)

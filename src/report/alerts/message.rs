@@ -100,6 +100,13 @@ impl Style {
                 let workload = workload(subject);
                 (format!("{workload} needs a restart"), detail.as_str())
             }
+            Alert::Undone { subject, detail } => {
+                let workload = workload(subject);
+                (
+                    format!("The restart of {workload} was undone"),
+                    detail.as_str(),
+                )
+            }
         };
         let mut text = match self.additional.as_str() {
             "" => sentence,
@@ -160,6 +167,7 @@ impl Style {
                 subject, detail, ..
             } => ("rollout-failed", subject, detailed(detail)),
             Alert::Stale { subject, detail } => ("stale", subject, detailed(detail)),
+            Alert::Undone { subject, detail } => ("undone", subject, detailed(detail)),
         };
         fields["event"] = json!(event);
         fields["workloadKind"] = json!(subject.kind);
@@ -178,7 +186,7 @@ fn color(alert: &Alert) -> &'static str {
         Alert::Outcome {
             succeeded: false, ..
         } => "danger",
-        Alert::Stale { .. } => "warning",
+        Alert::Stale { .. } | Alert::Undone { .. } => "warning",
         Alert::Reloaded { .. } | Alert::Outcome { .. } => "good",
     }
 }

@@ -43,6 +43,11 @@ pub enum Alert {
         subject: Subject,
         detail: String,
     },
+    /// A pinned workload is back on the content from before a restart.
+    Undone {
+        subject: Subject,
+        detail: String,
+    },
 }
 
 #[derive(Clone)]

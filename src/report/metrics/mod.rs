@@ -226,6 +226,10 @@ impl Metrics {
         self.0.own.in_flight.set(level(rollouts));
     }
 
+    pub(crate) fn set_pods_on_new_content(&self, pods: usize) {
+        self.0.own.pods_on_new_content.set(level(pods));
+    }
+
     pub fn set_watch_up(&self, resource: &str, up: bool) {
         let resource = labels(&[("resource", resource)]);
         self.0.own.watch_up.get_or_create(&resource).set(up.into());

@@ -2,7 +2,7 @@
 
 mod gitops;
 mod older_values;
-mod release;
+pub mod release;
 mod rendering;
 mod rights;
 mod templated;
@@ -28,7 +28,7 @@ fn with_values(helm: &mut Command, values: &str) -> Output {
 }
 
 /// The objects that Helm rendered.
-struct Objects(Vec<Value>);
+pub struct Objects(Vec<Value>);
 
 impl Objects {
     fn parse(yaml: &str) -> Self {

@@ -24,7 +24,19 @@ impl Release {
         release
     }
 
-    fn account(&self) -> &str {
+    /// What Helm says of values that must not install.
+    #[track_caller]
+    pub fn refusal(home: &Namespace, values: &str) -> String {
+        let mut helm = home.cluster().helm();
+        let output = with_values(
+            helm.args(["install", "--dry-run=server", "refused"]),
+            values,
+        );
+        assert_ne!(output.code, Some(0), "{output:?}");
+        output.stderr
+    }
+
+    pub fn account(&self) -> &str {
         text(&self.objects.pod()["spec"]["serviceAccountName"])
     }
 

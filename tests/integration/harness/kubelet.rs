@@ -37,6 +37,26 @@ impl Object {
         self.set_phase_of_pods("Running", SignedDuration::ZERO);
     }
 
+    /// Restarts a container of the youngest pod, whose name it gives.
+    #[track_caller]
+    pub fn crash_a_pod(&self) -> String {
+        let mut pods = self.pods();
+        pods.sort_by_key(|pod| pod["metadata"]["creationTimestamp"].to_string());
+        let pod = pods
+            .iter()
+            .rfind(|it| it["status"]["phase"] == "Pending")
+            .or(pods.last())
+            .unwrap();
+        let now = Timestamp::now();
+        let mut status = pod_status(pod, "Running", now);
+        let container = &mut status["containerStatuses"][0];
+        container["restartCount"] = 1.into();
+        container["lastState"] = json!({"terminated": {"exitCode": 1, "finishedAt": now.strftime("%FT%TZ").to_string()}});
+        let name = pod["metadata"]["name"].as_str().unwrap();
+        self.ns.object(POD, name).patch_status(status);
+        name.to_owned()
+    }
+
     /// Lets a Deployment's rollout run into `ProgressDeadlineExceeded`, without the usual wait.
     #[track_caller]
     pub fn miss_deadline(&self) {

@@ -138,6 +138,11 @@ impl Namespace {
         Launch::new(self)
     }
 
+    /// Makes [`Self::ask`] go by the settings of a controller that the harness did not install.
+    pub fn ask_through(&self, home: &Self) {
+        *self.controller_home.lock().unwrap() = Some(home.name().to_owned());
+    }
+
     /// Runs a subcommand of reroll as an administrator, with this namespace as the default.
     pub fn cli(&self, args: &[&str]) -> Output {
         self.cli_command().args(args).run()

@@ -1,0 +1,217 @@
+use super::*;
+
+/// Restarts the workload on a bad value, and fails that rollout.
+#[track_caller]
+fn break_it(config: &Object, workload: &Object, value: &str) {
+    let before = workload.template();
+    config.set("mode", value);
+    workload.await_some("the restart", || {
+        (workload.template() != before).then_some(())
+    });
+    workload.roll_out();
+    await_modes(workload, &[value]);
+    workload.await_record("the bake", |it| it["last"]["baking"].is_string());
+    workload.crash_a_pod();
+}
+
+#[test]
+fn a_bad_edit_reaches_one_workload_and_is_taken_back_while_the_others_scale_on_the_old_value() {
+    let receiver = Receiver::new();
+    let config = json!({
+        "haltOnFailure": true, "onFailure": "undo", "bake": "1h",
+        "alertOnReload": true, "alertWebhookUrl": receiver.url(),
+    });
+    let Some((release, ns)) = install(config) else {
+        return;
+    };
+    let mut reroll = release.start();
+    let users = ["a", "b", "c"].map(|it| deployment(it).annotate("reroll/ignore-keys", "other"));
+    let (config, users) = running(&ns, users);
+    let (canary, others) = users.split_first().unwrap();
+    let template = canary.template();
+
+    break_it(&config, canary, "bad");
+
+    canary.await_event_saying("RestartUndone", "has crashed");
+    assert_eq!(canary.template(), template);
+    canary.roll_out();
+    await_modes(canary, &["a"]);
+    canary.await_status("waiting", "undone");
+    receiver.await_post(1, "was undone");
+    reroll.restart();
+    config.set("other", "a key that does not count lifts no halt");
+    for other in others {
+        other.patch(json!({"spec": {"replicas": 2}}));
+        other.roll_out();
+        await_modes(other, &["a", "a"]);
+        other.await_status("waiting", "halted");
+        other.assert_restarts(0);
+    }
+    assert_eq!(
+        ns.ask(&["wait", "deploy/a", "--timeout=2s"], "").code,
+        Some(1)
+    );
+
+    config.set("mode", "a");
+    users
+        .iter()
+        .for_each(|it| drop(it.await_status("current", "")));
+    assert_eq!(
+        (canary.settle()["wait"].take(), canary.template()),
+        (Value::Null, template)
+    );
+    assert!(canary.events_of("RolloutSucceeded").is_empty());
+
+    canary.annotate("reroll/bake", "0s");
+    config.set("mode", "good");
+    await_modes(canary, &["a", "good"]);
+    others[0].await_status("waiting", "canary");
+    canary.roll_out();
+    others.iter().for_each(|it| it.assert_restarts(1));
+}
+
+#[test]
+fn each_kind_and_strategy_returns_to_exactly_the_template_before() {
+    let Some((release, ns)) = install(json!({"onFailure": "undo"})) else {
+        return;
+    };
+    let _reroll = release.start();
+    for (name, workload) in [
+        ("web", deployment("web")),
+        ("vars", deployment("vars").annotate(STRATEGY, "env-vars")),
+        ("db", stateful_set("db")),
+    ] {
+        let (config, workload) = ns.app(pinned(workload));
+        await_pinned(&workload);
+        workload.roll_out_long_ago();
+        config.set("mode", "good");
+        workload.await_restarts(1);
+        workload.roll_out();
+        workload.await_outcome("succeeded");
+        await_pinned(&workload);
+        let template = workload.template();
+        workload.annotate("reroll/bake", "1h");
+
+        for value in ["bad", "worse"] {
+            break_it(&config, &workload, value);
+            workload.await_status("waiting", "undone");
+            assert_eq!(workload.template(), template, "{name}");
+            workload.roll_out();
+            await_modes(&workload, &["good"]);
+        }
+    }
+}
+
+#[test]
+fn kubectls_undo_restores_the_content_and_is_respected_until_a_release() {
+    let Some((release, ns)) = install(json!({"haltOnFailure": true})) else {
+        return;
+    };
+    let mut reroll = release.start();
+    let (config, users) = running(
+        &ns,
+        [deployment("a"), deployment("b").annotate(HOLD, "true")],
+    );
+    config.set("mode", "subtly bad");
+    users[0].await_restarts(1);
+    users[0].roll_out();
+    users[0].await_outcome("succeeded");
+
+    for is_down in [false, true] {
+        if is_down {
+            reroll.kill();
+        }
+        ns.kubectl(&[
+            "rollout",
+            "undo",
+            "deploy/a",
+            "--to-revision",
+            if is_down { "3" } else { "1" },
+        ]);
+        users[0].roll_out();
+        await_modes(&users[0], &["a"]);
+        if is_down {
+            reroll.restart();
+        }
+        users[0].await_status("waiting", "undone");
+        users[0].settle();
+        users[1].annotate(HOLD, None);
+        users[1].await_status("waiting", "halted");
+        users[1].assert_restarts(0);
+        users[1].annotate(HOLD, "true");
+
+        users[0].release();
+        users[0].roll_out();
+        await_modes(&users[0], &["subtly bad"]);
+        users[0].await_outcome("succeeded");
+    }
+}
+
+#[test]
+fn history_names_the_keys_of_each_revision_and_no_value() {
+    let Some((release, ns)) = install(json!({})) else {
+        return;
+    };
+    let _reroll = release.start();
+    let token = ns.create(
+        secret("token")
+            .data("password", "hunter1")
+            .data("user", "x"),
+    );
+    let (_, web) = running(&ns, [deployment("web").mount(&token)]);
+    token.set("password", "hunter2");
+    web[0].await_restarts(1);
+    web[0].roll_out();
+    web[0].edit(|it| it.image("app:2"));
+    eventually("the snapshots", || {
+        snapshots(&ns, SECRET).len() == 3 && snapshots(&ns, CONFIG_MAP).len() == 3
+    });
+
+    let history = ns.ask(&["history", "deploy/web", "-o", "json"], "").json();
+    let row = |it: &Value| json!([it["revision"], it["current"], it["deployed"], it["changes"]]);
+    let expected = json!([
+        [1, false, false, []],
+        [2, false, false, [{"source": "secret/token", "keys": ["password"]}]],
+        [3, true, true, []],
+    ]);
+    assert_eq!(
+        history["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(row)
+            .collect::<Value>(),
+        expected
+    );
+    let text = ns.ask(&["history", "deploy/web"], "").ok();
+    assert!(
+        text.contains("secret/token changed (key password)") && !text.contains("hunter"),
+        "{text}"
+    );
+    ns.create(deployment("plain"));
+    assert!(
+        ns.ask(&["history", "deploy/plain"], "")
+            .stderr
+            .contains("no pinned revision")
+    );
+}
+
+#[test]
+fn a_restart_that_holds_someones_deploy_too_is_not_undone() {
+    let Some((release, ns)) = install(json!({"onFailure": "undo"})) else {
+        return;
+    };
+    let _reroll = release.start();
+    let (config, web) = running(&ns, [deployment("web")]);
+    let web = &web[0];
+    config.set("mode", "bad");
+    await_modes(web, &["a", "bad"]);
+    web.edit(|it| it.image("app:2"));
+    let template = web.template();
+
+    web.miss_deadline();
+
+    web.await_event_saying("CannotUndo", "changed by someone else");
+    web.settle();
+    assert_eq!(web.template(), template);
+}
