@@ -3,7 +3,7 @@
 #
 #   helm_3       HELM_3
 #   flux         FLUX_KUSTOMIZE_CONTROLLER, FLUX_HELM_CONTROLLER, and FLUX_CRDS with the CRDs of both
-#   argo_cd      ARGO_CD (the program `argocd`), ARGO_CD_CRDS, REDIS_SERVER
+#   argo_cd      ARGO_CD (`argocd`, with its git-verify-wrapper.sh beside it), ARGO_CD_CRDS, REDIS_SERVER
 #   real_argo    ARGO_ROLLOUTS_CONTROLLER, ARGO_ROLLOUTS_CRDS; RECORD_INTO, a folder, to record statuses
 #
 # Each variable holds the absolute path of a program, or of a folder of CRDs.

@@ -51,9 +51,11 @@ impl Cluster {
     /// The program that `variable` names, as an administrator of this cluster.
     #[track_caller]
     pub fn neighbour(&self, variable: &str) -> Command {
-        let mut command = isolated_command(&path_in(variable));
+        let program = path_in(variable);
+        let (folder, _) = program.rsplit_once('/').unwrap();
+        let mut command = isolated_command(&program);
         command
-            .env("PATH", "/usr/bin:/bin")
+            .env("PATH", format!("{folder}:/usr/bin:/bin"))
             .env("HOME", self.dir())
             .env("KUBECONFIG", self.kubeconfig());
         command

@@ -64,6 +64,7 @@ impl ArgoCd {
             ])),
             Neighbour::spawn(argocd("argocd-repo-server").args([
                 "--disable-tls",
+                "--client-ca-path=",
                 "--address=127.0.0.1",
                 "--port",
                 &repo_port,
