@@ -16,6 +16,7 @@ same rule, by which the controller makes the snapshots; a test compares the two.
 
 {{- $settings := include "reroll.settings" . | fromJson }}
 {{- if ne ($settings.pinning | default "none") "none" }}
+{{- include "reroll.validate" . }}
 {{- $version := "" }}
 {{- range list "v1beta1" "v1" }}
   {{- if $.Capabilities.APIVersions.Has (printf "admissionregistration.k8s.io/%s/MutatingAdmissionPolicy" .) }}{{ $version = . }}{{ end }}

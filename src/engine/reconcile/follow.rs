@@ -75,7 +75,7 @@ impl Pass<'_> {
         let own = self.state.templates.progress(&workload);
         if last.outcome == Outcome::Reverted {
             let is_replaced = own == Progress::Complete
-                && !self.state.is_rolled_back()
+                && !self.state.is_rolled_back(last)
                 && self.are_pods_newer_than(last.at);
             return is_replaced && self.conclude(last, Outcome::Succeeded, "");
         }

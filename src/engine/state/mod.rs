@@ -104,6 +104,8 @@ pub struct Observed {
     /// The arrival of the latest view, and that of the present `reroll/request`.
     pub view: u64,
     pub request: u64,
+    /// We saw that request being made. One that was there before us may have come back with an undo.
+    pub is_request_fresh: bool,
     /// Set once it is deleted. It is then kept only for a reply, or for a new workload of its
     /// name that adopts its pods.
     pub deletion: Option<Timestamp>,

@@ -125,6 +125,10 @@ impl WorkloadState {
             .filter(is_undone)
             .cloned()
             .collect();
+        if !undone.is_empty() && !self.seen.is_request_fresh && self.is_released() {
+            // A rollback restores the annotations of its revision, and with them the release that ended it.
+            self.answer_request();
+        }
         self.annex.pinned = Some(Box::new(Pinned {
             revision: Some(current.id.name.clone()),
             content,

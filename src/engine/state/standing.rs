@@ -34,14 +34,16 @@ impl WorkloadState {
 
     /// Whether a pinned workload has been rolled back from content that its sources no longer hold.
     fn is_undo_over(&self) -> bool {
-        self.is_rolled_back() && self.undone().is_empty()
+        self.notes
+            .last
+            .as_ref()
+            .is_some_and(|last| self.is_rolled_back(last))
+            && self.undone().is_empty()
     }
 
     /// Whether the snapshots show that the pods have nothing of what our last restart brought.
-    pub fn is_rolled_back(&self) -> bool {
-        let brings_nothing =
-            |last: &LastRestart| last.causes.known(&self.workload.id.namespace).is_empty();
-        self.annex.pinned.is_some() && self.notes.last.as_deref().is_some_and(brings_nothing)
+    pub fn is_rolled_back(&self, last: &LastRestart) -> bool {
+        self.annex.pinned.is_some() && last.causes.known(&self.workload.id.namespace).is_empty()
     }
 
     /// Someone's deploy since then, if it matters for the content.

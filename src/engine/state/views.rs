@@ -72,7 +72,7 @@ impl WorkloadState {
         let text = workload.record.take();
         let old = self.replace_view(workload, arrival);
         if old.request != self.workload.request {
-            self.seen.request = arrival.stamp.arrival;
+            (self.seen.request, self.seen.is_request_fresh) = (arrival.stamp.arrival, true);
             // An undo brings an old request back with the old record. A release is good only once.
             if text.as_ref().is_some_and(|it| self.record.is_returning(it)) {
                 self.answer_request();

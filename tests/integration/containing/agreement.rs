@@ -107,7 +107,7 @@ fn ending_in(value: &Value, field: &str, suffix: &str, found: &mut BTreeSet<(boo
             for (key, inner) in fields {
                 match inner.as_str().filter(|text| text.ends_with(suffix)) {
                     Some(name) => {
-                        drop(found.insert((field.to_lowercase().contains("secret"), name.into())))
+                        found.extend([(field.to_lowercase().contains("secret"), name.into())])
                     }
                     None => ending_in(inner, key, suffix, found),
                 }

@@ -71,6 +71,7 @@ impl ArgoCd {
             ])),
         ];
         let controller = Neighbour::spawn(argocd("argocd-application-controller").args([
+            "--logformat=text",
             "--repo-server-plaintext",
             &format!("--repo-server=127.0.0.1:{repo_port}"),
             &format!("--namespace={}", home.name()),
