@@ -169,7 +169,7 @@ start_etcd() {
 start_apiserver() {
   local flags=(--etcd-servers "$(<"$DIR/etcd-url")")
   [[ -z ${CLUSTER_OVERRIDES:-} ]] || flags+=(--etcd-servers-overrides "$CLUSTER_OVERRIDES")
-  if [[ ${CLUSTER_POLICIES:-} == true ]]; then
+  if [[ ${CLUSTER_POLICIES:-} == true && $("$BIN/kube-apiserver" --version) == *" v1.3"[45].* ]]; then
     flags+=(--feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true)
   fi
   echo "$1" >"$STATE/port"

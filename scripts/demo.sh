@@ -20,4 +20,4 @@ scripts/cluster.sh bin >/dev/null
 reroll=${DEMO_BINARY:-$(build)}
 
 echo "Starting etcd, kube-apiserver and kube-controller-manager"
-exec scripts/cluster.sh run scripts/demo/tour.sh "$reroll"
+CLUSTER_POLICIES=true exec scripts/cluster.sh run scripts/demo/tour.sh "$reroll"

@@ -11,6 +11,7 @@ mod large;
 mod objects;
 mod observer;
 mod options;
+mod pinned;
 mod population;
 mod run;
 mod scenarios;
@@ -107,13 +108,22 @@ async fn measure(
     if options.rows.contains(&Row::LargeSecrets) {
         progress("adding the large Secrets");
         population::add_large_secrets(&stage.client).await?;
-        for (subject, column) in subjects.iter().zip(columns) {
+        for (subject, column) in subjects.iter().zip(&mut *columns) {
             progress(&format!("measuring {} with them", subject.name));
             let figures = large::measure(stage, subject).await;
             let figures = figures.context(subject.name.clone())?;
             column.figures.extend(figures);
         }
         population::remove_large_secrets(&stage.client).await?;
+    }
+    if options.rows.contains(&Row::Pinned) {
+        for (subject, column) in subjects.iter().zip(columns) {
+            progress(&format!("measuring {} with every app pinned", subject.name));
+            let figures = pinned::measure(stage, subject).await;
+            column
+                .figures
+                .extend(figures.context(subject.name.clone())?);
+        }
     }
     Ok(())
 }

@@ -77,6 +77,8 @@ pub enum Row {
     Downtime,
     /// Memory with 500 Secrets of 1 MiB, at start and through a relist
     LargeSecrets,
+    /// Memory with 1,000 pinned Deployments, and the time to a new revision's snapshots; takes one reroll
+    Pinned,
     /// Memory under steady churn
     Soak,
     /// How much an install and a halt delay an unrelated deploy; runs alone, and without peers
@@ -108,6 +110,11 @@ impl Options {
                 "the row deploys measures only reroll: leave out the peers"
             );
         }
+        ensure!(
+            !self.rows.contains(&Row::Pinned)
+                || subjects.iter().all(|s| s.product == Product::Reroll) && subjects.len() <= 1,
+            "the row pinned leaves its snapshots behind: give it one reroll, and no peer"
+        );
         for (position, subject) in subjects.iter().enumerate() {
             let name = &subject.name;
             ensure!(

@@ -73,12 +73,20 @@ impl<'a> Run<'a> {
 
     /// Starts the controller, and returns once it has come to rest.
     pub async fn start(stage: &'a Stage, subject: &Subject) -> Result<Self> {
+        Self::start_with(stage, subject, &[]).await
+    }
+
+    pub async fn start_with(
+        stage: &'a Stage,
+        subject: &Subject,
+        arguments: &[&str],
+    ) -> Result<Self> {
         let observer = Observer::start(&stage.client).await?;
         let audit = Audit::follow(&stage.cluster.join("audit.log"))?;
         let launched = Instant::now();
         let mut run = Self {
             stage,
-            process: subject.spawn(&stage.cluster.join("kubeconfig"), &stage.logs, &[])?,
+            process: subject.spawn(&stage.cluster.join("kubeconfig"), &stage.logs, arguments)?,
             observer,
             start_up: Duration::ZERO,
             audit,

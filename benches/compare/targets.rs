@@ -9,7 +9,7 @@ enum Limit {
     BestPeerOver(f64),
     /// A multiple of another figure of the same controller, with that figure's name.
     Times(f64, Figure, &'static str),
-    /// So many MiB above the start without the large Secrets.
+    /// So many MiB above the plain start.
     AboveStart(f64),
     /// The baseline's figure, grown as the scale has.
     InProportion,
@@ -39,6 +39,8 @@ const ALWAYS: &[(Figure, Limit)] = &[
         Figure::SoakLastMemory,
         Limit::Times(1.02, Figure::SoakMiddleMemory, "the middle third"),
     ),
+    (Figure::PinnedMemory, Limit::AboveStart(4.0)),
+    (Figure::SnapshotDelay, Limit::Fixed(100.0)),
     (Figure::DeployDelayAtInstall, Limit::Fixed(3.0)),
     (Figure::DeployDelayInHalt, Limit::Fixed(3.0)),
 ];
@@ -88,7 +90,7 @@ pub fn judge(build: &Column, results: &Results, baseline: Option<&Results>) -> V
                 (format!("{factor} times {name}"), factor * build.get(other)?)
             }
             Limit::AboveStart(mib) => (
-                format!("{mib} MiB more than without them"),
+                format!("{mib} MiB more than the plain start"),
                 build.get(Figure::StartMemory)? + mib,
             ),
             Limit::InProportion => {

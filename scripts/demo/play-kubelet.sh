@@ -8,23 +8,27 @@ running() {
   echo "{\"status\":{\"phase\":\"Running\",\"conditions\":[{\"type\":\"Ready\",\"status\":\"$1\"}]}}"
 }
 
-# status_for RESTART_POLICY PART_OF
+# status_for RESTART_POLICY PART_OF CONFIGMAP
 status_for() {
   if [[ $1 != Always ]]; then
     echo '{"status":{"phase":"Succeeded"}}'
-  elif [[ $2 == shop && ! $(kubectl get configmap/shop-config -o 'jsonpath={.data.WORKERS}') =~ ^[1-9][0-9]*$ ]]; then
-    running False
+  elif [[ $2 == shop ]]; then
+    local workers
+    # A pinned pod stays Pending until its snapshot exists.
+    workers=$(kubectl get "configmap/$3" -o 'jsonpath={.data.WORKERS}') || return
+    if [[ $workers =~ ^[1-9][0-9]*$ ]]; then running True; else running False; fi
   else
     running True
   fi
 }
 
 columns='{.metadata.namespace} {.metadata.name} {.spec.restartPolicy} {.metadata.labels.part-of}'
+columns+=' {.spec.containers[0].envFrom[0].configMapRef.name}'
 while [[ -e $KUBECONFIG ]] && sleep 0.5; do
   kubectl get pods --all-namespaces --field-selector status.phase=Pending \
     -o "jsonpath={range .items[*]}$columns{\"\\n\"}{end}" |
-    while read -r namespace name policy part_of; do
+    while read -r namespace name policy part_of config; do
       kubectl patch --namespace "$namespace" "pod/$name" --subresource status \
-        --patch "$(status_for "$policy" "$part_of")"
+        --patch "$(status_for "$policy" "$part_of" "$config")"
     done
 done

@@ -9,6 +9,7 @@ source scripts/lib/shop.sh
 
 REROLL=$1
 LOG=$CLUSTER_DIR/reroll.log
+PINNING=none
 background=()
 
 finish() {
@@ -33,8 +34,14 @@ start() {
   echo "No pod really runs here: a script stands in for the kubelet."
   scripts/demo/play-kubelet.sh </dev/null >/dev/null 2>&1 &
   background+=($!)
+  if kubectl get mutatingadmissionpolicies >/dev/null 2>&1; then
+    PINNING=configmaps
+    helm template reroll charts/reroll --dry-run=server --show-only templates/pinning.yaml \
+      --set image.repository=unused --set config.pinning=configmaps | kubectl apply -f - >/dev/null
+  fi
   # An empty environment keeps your own settings, an alert URL above all, out of the demo.
   env -i "$REROLL" --kubeconfig "$KUBECONFIG" --metrics-addr 127.0.0.1:0 --halt-on-failure \
+    --pinning "$PINNING" --on-failure undo \
     </dev/null >"$LOG" 2>&1 &
   background+=($!)
   trap finish EXIT
@@ -77,6 +84,31 @@ break_a_shared_configmap() {
   eventually "all three rolled out" shop_rolled_out
 }
 
+# workers_of WORKLOAD: what each of its pods would read.
+workers_of() {
+  local name
+  for name in $(kubectl get pods --selector "app=${1#*/}" --output 'jsonpath={..configMapRef.name}'); do
+    field "configmap/$name" .data.WORKERS && echo
+  done | paste -sd' '
+}
+
+break_it_again_with_pinning() {
+  local workload
+  step "Pin the three, and break it again"
+  if [[ $PINNING == none ]]; then
+    echo "Left out: this cluster has no MutatingAdmissionPolicies."
+    return
+  fi
+  show kubectl patch "${SHOP[@]}" -p '{"spec":{"template":{"metadata":{"labels":{"reroll/pin":"configmaps"}}}}}'
+  for workload in "${SHOP[@]}"; do kubectl rollout status "$workload" --timeout "${PATIENCE_SECONDS}s" >/dev/null; done
+  show kubectl patch configmap/shop-config -p '{"data":{"WORKERS":"-1"}}'
+  eventually "the canary failed, and reroll put it back" waits_for undone "$CANARY"
+  eventually "it runs on the old value" prints 8 workers_of "$CANARY"
+  show kubectl scale "${SPARED[0]}" --replicas 3
+  eventually "new pods of the others get the old value too" prints "8 8 8" workers_of "${SPARED[0]}"
+  show "$REROLL" history "$CANARY"
+}
+
 sum_up() {
   step "What reroll reported"
   show kubectl get events --field-selector reportingComponent=reroll --sort-by .eventTime \
@@ -99,5 +131,6 @@ start
 edit_a_configmap
 edit_a_secret
 break_a_shared_configmap
+break_it_again_with_pinning
 sum_up
 if [[ -t 0 && -t 1 ]]; then stay_up; fi

@@ -59,8 +59,7 @@ impl Cluster {
 
     /// A private cluster that serves MutatingAdmissionPolicies, if its release has them.
     pub fn with_mutating_policies() -> Self {
-        let needs_gate = (34..36).contains(&Self::shared().minor_version());
-        let variables = [("CLUSTER_POLICIES", if needs_gate { "true" } else { "" })];
+        let variables = [("CLUSTER_POLICIES", "true")];
         Self::start(&variables).unwrap_or_else(|error| panic!("{error}"))
     }
 
