@@ -34,10 +34,14 @@ adopted() {
   for object; do [[ -n $(record "$object") ]] || return 1; done
 }
 
-# waits_for REASON OBJECT...
+# waits_for REASON OBJECT...: each reason of a wait has an Event, while the record keeps only the first.
 waits_for() {
-  local object
-  for object in "${@:2}"; do [[ $(record "$object") == *"\"reason\":\"$1\""* ]] || return 1; done
+  local object events
+  for object in "${@:2}"; do
+    events=$(kubectl get events --field-selector "involvedObject.name=${object#*/},reason=RestartWaiting" \
+      --output 'jsonpath={.items[*].message}')
+    [[ $events == *"($1)"* ]] || return 1
+  done
 }
 
 # has_outcome OUTCOME OBJECT

@@ -99,10 +99,9 @@ impl Query {
         self
     }
 
-    /// A list that is cheap, and has the collection's present version. With selectors, the server
-    /// would read on until it found a match.
+    /// A list that is cheap, and has the collection's present version.
     pub(super) fn first_object_path(&self) -> String {
-        format!("{}?limit=1", self.collection)
+        self.path("limit=1")
     }
 
     /// The request's path, with `parameters` (already escaped) in its query.

@@ -103,11 +103,17 @@ fn a_cut_connection_is_not_taken_for_a_restore() {
     let ns = Namespace::new();
     let (config, web) = config_and_user(&ns);
     let reroll = ns.reroll().proxied().adopting([&web]);
-    let is_check = |it: &Request| it.verb == "list" && it.uri.contains("limit=1&");
-    assert!(!reroll.requests().iter().any(is_check));
+    let checks = || {
+        reroll
+            .requests()
+            .iter()
+            .filter(|it| it.is_for_a_version())
+            .count()
+    };
+    let at_start = checks();
 
     reroll.proxy().cut();
-    reroll.await_request("the check of the version", is_check);
+    eventually("the check of the version", || checks() > at_start);
     config.set("mode", "b");
 
     web.assert_restarts(1);

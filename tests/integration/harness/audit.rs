@@ -24,6 +24,11 @@ impl Request {
         self.verb == verb && self.resource == resource
     }
 
+    /// A list that is made only for its resourceVersion.
+    pub fn is_for_a_version(&self) -> bool {
+        self.verb == "list" && self.uri.split(['?', '&']).any(|it| it == "limit=1")
+    }
+
     pub fn is_write(&self) -> bool {
         !["get", "list", "watch"].contains(&self.verb.as_str())
             && self.resource != "selfsubjectaccessreviews"

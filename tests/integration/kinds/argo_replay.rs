@@ -25,10 +25,11 @@ fn renew(value: &mut Value) {
     }
 }
 
-fn play(rollout: &Object, line: &str) -> Value {
+/// Generations differ from the recording's, so the caller says which the status is of.
+fn play(rollout: &Object, line: &str, generation: u64) -> Value {
     let mut status: Value = serde_json::from_str(line).unwrap();
     renew(&mut status);
-    status["observedGeneration"] = generation(rollout).to_string().into();
+    status["observedGeneration"] = generation.to_string().into();
     let replace = json!([{"op": "add", "path": "/status", "value": status}]);
     let path = format!("{}/status", rollout.path());
     rollout
@@ -50,14 +51,27 @@ fn replay(recording: &str) -> Vec<(Value, String, bool)> {
         .reroll()
         .args(&[FLAG, "--halt-on-failure"])
         .adopting(&users);
-    users.iter().for_each(|it| drop(play(it, before)));
+    users
+        .iter()
+        .for_each(|it| drop(play(it, before, generation(it))));
     ns.await_watch_past(recorded_rollout("sentinel"));
     let [canary, next] = &users;
+    let first_generation = generation(canary);
+    let observed = |line| serde_json::from_str::<Value>(line).unwrap()["observedGeneration"].take();
     config.set("mode", "b");
     canary.await_restarts(1);
 
     let judge = |line| {
-        let status = play(canary, line);
+        let is_late = observed(line) == observed(before);
+        let status = play(
+            canary,
+            line,
+            if is_late {
+                first_generation
+            } else {
+                generation(canary)
+            },
+        );
         let outcome = canary.settle()["last"]["outcome"]
             .as_str()
             .unwrap()
