@@ -48,7 +48,8 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: restricted
 END
-  "$helm" template reroll "$out/reroll-$VERSION.tgz" --namespace reroll
+  "$helm" template reroll "$out/reroll-$VERSION.tgz" --namespace reroll \
+    --api-versions admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy
 }
 
 for target in "${LINUX_TARGETS[@]}"; do "$ROOT/scripts/release/binary.sh" "$target" "$out"; done

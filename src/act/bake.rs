@@ -5,7 +5,7 @@ use kube::runtime::watcher::Event;
 use super::Actor;
 use super::owners::Owners;
 use super::selected::Selected;
-use crate::engine::{Input, Notice};
+use crate::engine::Input;
 use crate::fingerprint::WorkloadId;
 use crate::watch::{Query, Watcher};
 
@@ -32,14 +32,13 @@ impl Actor {
                 // A bake must not end while we cannot see a crash.
                 Err(_) => Ok(None),
             };
-            // The receiver is gone only when the controller is ending.
             if let Err(why) = &pods
                 && !std::mem::replace(&mut has_warned, true)
             {
-                let warning = Input::Warn(workload.clone(), Notice::BakeIsBlind(why.clone()));
-                let _ = self.inputs.send(warning).await;
+                tracing::warn!("cannot see the pods of a bake: {why}");
             }
             let pods = pods.unwrap_or(Some(Box::default()));
+            // The receiver is gone only when the controller is ending.
             let _ = self
                 .inputs
                 .send(Input::BakingPods(workload.clone(), pods))

@@ -149,7 +149,8 @@ fn item(
     let changes: Vec<Change> = contents.iter().filter_map(change).collect();
     let unknown = contents.iter().filter(|(_, content)| content.is_none());
     let unknown: Vec<String> = unknown.map(|(source, _)| source.to_string()).collect();
-    let deployed = before.is_some_and(|(before, _)| before.unmarked != revision.unmarked);
+    let unmarked = |it: &Revision| it.pin.as_ref().map(|pin| pin.unmarked);
+    let deployed = before.is_some_and(|(before, _)| unmarked(before) != unmarked(revision));
     let remarks = [
         before.is_none().then(|| "the oldest that is kept".into()),
         deployed.then(|| "its pod template changed".into()),

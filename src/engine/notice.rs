@@ -72,8 +72,8 @@ pub enum Notice {
     CannotUndo(&'static str),
     /// Its snapshot of this source was deleted, and has been made again with other content.
     SnapshotChanged(SourceId),
-    /// Why the bake cannot see the pods.
-    BakeIsBlind(String),
+    /// A bake begins, and sees no pod.
+    BakeIsBlind,
 }
 
 /// What is wrong with a pinned revision, whose workload need not have opted in.
@@ -174,7 +174,7 @@ impl Notice {
             Self::RolledBack { failure: None } => "RestartReverted",
             Self::CannotUndo(_) => "CannotUndo",
             Self::SnapshotChanged(_) => "SnapshotChanged",
-            Self::BakeIsBlind(_) => "BakeIsBlind",
+            Self::BakeIsBlind => "BakeIsBlind",
             Self::WasImmutable(_) => "ImmutableSource",
             Self::ApplyStripsMarker => "ApplyStripsMarker",
             Self::KeepsFlavor(_) => "AdmissionKept",
@@ -218,7 +218,7 @@ impl Notice {
             | Self::RolledBack { .. }
             | Self::CannotUndo(_)
             | Self::SnapshotChanged(_)
-            | Self::BakeIsBlind(_)
+            | Self::BakeIsBlind
             | Self::Contested { .. } => true,
             Self::Adopted
             | Self::Absorbed(_)
@@ -326,10 +326,9 @@ impl Notice {
                 "The snapshot of {source} was deleted, and has been made again with other content. \
                  The pods of one revision may now differ, so the workload counts as stale"
             ),
-            Self::BakeIsBlind(why) => format!(
-                "The bake goes by the workload's status alone, and may miss a crash, because its pods \
-                 cannot be seen: {why}"
-            ),
+            Self::BakeIsBlind => "The bake goes by the workload's status alone, and may miss a crash: \
+                 reroll may not list its pods, or finds none that it owns"
+                .into(),
             Self::Resumed => "Resumed: the pause period is over".into(),
             Self::InvalidAnnotation(problem) if problem.holds => {
                 format!("Restarts are held: {problem}")

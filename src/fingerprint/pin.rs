@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::policy::list_items;
 use super::references::sources_in_volume;
-use super::{Name, SourceId, SourceKind, Template};
+use super::template::{Marks, digest};
+use super::{Digest, Name, SourceId, SourceKind, Template};
 use crate::accessor::json::{items, text};
 use crate::settings::Pinning;
 
@@ -31,6 +32,8 @@ const MAX_EXCEPT_CHARS: usize = 4096;
 pub struct Pin {
     /// Sorted.
     sources: Box<[PinnedSource]>,
+    /// A digest of the template without its markers, which only a deploy changes.
+    pub(crate) unmarked: Digest,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -79,7 +82,10 @@ impl Pin {
                 is_also_live,
             })
         };
+        let mut unmarked = json.clone();
+        Marks::take_from(&mut unmarked);
         Some(Self {
+            unmarked: digest(&unmarked),
             sources: found.into_iter().filter_map(pinned).collect(),
         })
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::metadata::Metadata;
 use super::pin::{Pin, PinnedSource, SOURCE_ANNOTATION, snapshot_id};
 use super::references::CountedVolumes;
-use super::template::{self, Marks};
+use super::template::Marks;
 use super::{
     Content, DecodeError, Digest, Fingerprinter, Name, Owner, SourceId, SourceKind, Template,
 };
@@ -25,7 +25,7 @@ pub(crate) struct RevisionId {
 }
 
 /// A ReplicaSet or ControllerRevision whose pod template has the label `reroll/pin`.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Revision {
     pub(crate) id: RevisionId,
     pub(crate) uid: Name,
@@ -36,9 +36,8 @@ pub struct Revision {
     pub(crate) number: i64,
     /// What the names of its snapshots end in.
     pub(crate) suffix: Name,
-    /// The digest of its pod template as its workload had it, and that of all but the markers.
+    /// The digest of its pod template as its workload had it.
     pub(crate) template: Digest,
-    pub(crate) unmarked: Digest,
     pub(crate) marks: Marks,
     /// `None` if the policy leaves its pods alone, or it is being deleted.
     pub(crate) pin: Option<Pin>,
@@ -127,7 +126,6 @@ impl Fingerprinter {
             suffix,
             template: template.digest,
             marks: Marks::take_from(&mut pod_template),
-            unmarked: template::digest(&pod_template),
         })
     }
 

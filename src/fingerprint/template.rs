@@ -27,7 +27,7 @@ pub struct Template {
 }
 
 /// All that restarts have left on a pod template, as it stands there.
-#[derive(Debug, Default)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct Marks {
     pub annotation: Option<Box<str>>,
     /// Each with the index of its container, and its position in `env`; sorted.

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::Watch;
 use crate::accessor::RevisionKind;
 use crate::fingerprint::{
-    Name, Revision, RevisionId, SourceId, SourceKind, SourceSnapshot, UnpinnedPod, Workload,
+    Digest, Name, Revision, RevisionId, Selection, SourceId, SourceKind, SourceSnapshot,
+    UnpinnedPod, Workload,
 };
 use crate::settings::Pinning;
 
@@ -61,6 +62,12 @@ impl PinObject {
     }
 }
 
+impl UnpinnedPod {
+    fn key(&self) -> (Name, Name) {
+        (self.namespace.clone(), self.name.clone())
+    }
+}
+
 /// Each entry has its arrival, by which a list shows what has gone.
 #[derive(Default)]
 pub(crate) struct Pins {
@@ -71,26 +78,25 @@ pub(crate) struct Pins {
 }
 
 impl Pins {
-    pub fn insert(&mut self, object: PinObject, arrival: u64) {
+    /// Returns what it replaces.
+    pub fn insert(&mut self, object: PinObject, arrival: u64) -> Option<PinObject> {
+        let before = self.remove(&object);
         match object {
-            PinObject::Revision(it) => drop(self.revisions.insert(it.id.clone(), (it, arrival))),
-            PinObject::Snapshot(it) => drop(self.snapshots.insert(it.id.clone(), (it, arrival))),
-            PinObject::UnpinnedPod(it) => {
-                self.unpinned
-                    .insert((it.namespace.clone(), it.name.clone()), (it, arrival));
-            }
+            PinObject::Revision(it) => self.revisions.extend([(it.id.clone(), (it, arrival))]),
+            PinObject::Snapshot(it) => self.snapshots.extend([(it.id.clone(), (it, arrival))]),
+            PinObject::UnpinnedPod(it) => self.unpinned.extend([(it.key(), (it, arrival))]),
         }
+        before
     }
 
-    pub fn remove(&mut self, object: &PinObject) {
-        match object {
-            PinObject::Revision(it) => drop(self.revisions.remove(&it.id)),
-            PinObject::Snapshot(it) => drop(self.snapshots.remove(&it.id)),
-            PinObject::UnpinnedPod(it) => drop(
-                self.unpinned
-                    .remove(&(it.namespace.clone(), it.name.clone())),
-            ),
-        }
+    pub fn remove(&mut self, object: &PinObject) -> Option<PinObject> {
+        Some(match object {
+            PinObject::Revision(it) => PinObject::Revision(self.revisions.remove(&it.id)?.0),
+            PinObject::Snapshot(it) => PinObject::Snapshot(self.snapshots.remove(&it.id)?.0),
+            PinObject::UnpinnedPod(it) => {
+                PinObject::UnpinnedPod(self.unpinned.remove(&it.key())?.0)
+            }
+        })
     }
 
     /// Drops what a list of `resource` that `began` at this arrival did not hold.
@@ -113,6 +119,14 @@ impl Pins {
 
     pub fn snapshot_in(&self, revision: &Revision, source: &SourceId) -> Option<&SourceSnapshot> {
         self.snapshot(&revision.snapshot_of(source)?)
+    }
+
+    /// One digest for those of the revision's snapshots that exist.
+    pub fn content_of(&self, revision: &Revision) -> Digest {
+        let snapshots = revision
+            .snapshots()
+            .filter_map(|(_, id)| self.snapshot(&id));
+        Digest::of(snapshots.map(|it| it.content.digest(&Selection::all())))
     }
 
     pub fn revision(&self, id: &RevisionId) -> Option<&Arc<Revision>> {

@@ -6,15 +6,16 @@ use super::{CLOCK_TOLERANCE, later};
 use crate::fingerprint::Pod;
 
 /// A container of the rollout that has been restarted, as `(pod, container)`. A pod from before the
-/// rollout `began` counts only for a crash during the bake.
-pub(crate) fn crash(
-    pods: &[Pod],
+/// rollout `began` counts only for a crash after `watched_since`.
+pub(crate) fn crash<'a>(
+    pods: impl Iterator<Item = &'a Pod>,
     began: Timestamp,
-    baking: Option<Timestamp>,
-) -> Option<(&str, &str)> {
-    pods.iter().filter(|pod| !pod.terminating).find_map(|pod| {
+    watched_since: Option<Timestamp>,
+) -> Option<(&'a str, &'a str)> {
+    pods.filter(|pod| !pod.terminating).find_map(|pod| {
         let (container, at) = pod.last_crash.as_ref()?;
-        let counts = pod.created >= began.as_second() || baking.is_some_and(|since| *at > since);
+        let counts =
+            pod.created >= began.as_second() || watched_since.is_some_and(|since| *at > since);
         counts.then_some((&*pod.name, &**container))
     })
 }
@@ -57,7 +58,7 @@ mod tests {
         ] {
             let pods = [pod(created, Some(100), Some(crashed))];
             assert_eq!(
-                crash(&pods, at(100), baking.map(at)).is_some(),
+                crash(pods.iter(), at(100), baking.map(at)).is_some(),
                 counts,
                 "{created} {crashed}"
             );

@@ -3,7 +3,7 @@
 //! That two namespaces hold the same content is known only here, in memory. So the reason for a
 //! wait, which goes into a record, names neither the canary nor its namespace.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use super::canary::{Canaries, CanaryPart, CanaryRun, Verdict};
 use super::{Blocked, Reason, Until};
@@ -22,7 +22,7 @@ pub(crate) struct CopyCanaries {
     posted: BTreeMap<WorkloadId, Vec<(Digest, Change)>>,
     /// Copies change one after the other, so a halt must last until the last has the fix, although
     /// the canary has moved on.
-    failures: VecDeque<Change>,
+    failures: Vec<Change>,
 }
 
 /// The change as one to all the copies that hold what its source holds now.
@@ -78,19 +78,23 @@ impl CopyCanaries {
         if !posted.is_empty() {
             self.posted.insert(id.clone(), posted);
         }
-        self.canaries.set(id, part)
+        let news = self.canaries.set(id, part);
+        // Content that has come good must not be halted when its passes give way to later ones.
+        let is_proven =
+            |it: &mut Change| news.contains(&it.source) && self.canaries.have_proven(it);
+        let proven: Vec<Change> = self.failures.extract_if(.., is_proven).collect();
+        proven.iter().for_each(|it| self.canaries.note_edit(it));
+        news
     }
 
     fn remember_failure(&mut self, id: &WorkloadId, change: &Change) {
         if self.failures.contains(change) {
             return;
         }
-        if self.failures.len() == MAX_FAILURES
-            && let Some(oldest) = self.failures.pop_front()
-        {
-            self.canaries.note_edit(&oldest);
+        if self.failures.len() == MAX_FAILURES {
+            self.canaries.note_edit(&self.failures.remove(0));
         }
-        self.failures.push_back(change.clone());
+        self.failures.push(change.clone());
         self.canaries.note_deleted(id.clone(), change.clone());
     }
 

@@ -63,7 +63,8 @@ spec:
   {{- range $settings.customWorkloads }}
     {{- $_ := set $byTemplate .podTemplate (append (get $byTemplate .podTemplate | default list) (list (.group | default "") (list (include "reroll.plural" .)))) }}
   {{- end }}
-  {{- $annotations := list "reroll/state" ($settings.pauseDeploymentTimeAnnotation | default "deployment.reloader.stakater.com/paused-at") "deprecated.daemonset.template.generation" }}
+  {{- /* Kubernetes and Knative set the last two at any change of the spec. */}}
+  {{- $annotations := list "reroll/state" ($settings.pauseDeploymentTimeAnnotation | default "deployment.reloader.stakater.com/paused-at") "deprecated.daemonset.template.generation" "serving.knative.dev/lastModifier" }}
   {{- $isMarker := "v.?name.orValue('').matches('^STAKATER_.*_(CONFIGMAP|SECRET|SECRETPROVIDERCLASS)$') && !has(v.valueFrom)" }}
 
   {{- range $pointer, $kinds := $byTemplate }}

@@ -62,9 +62,11 @@ spec:
       expression: object.metadata.?annotations[?'reroll/pin-except'].orValue('')
     - name: excepted
       expression: variables.exceptText.split(',').map(item, item.trim().lowerAscii()).filter(item, item != '')
+    # The label shows that another release's policy has been here.
     - name: applies
       expression: |-
         variables.kinds.size() > 0 && variables.revision != '' && variables.exceptText.size() <= 4096
+        && !('reroll/pinned' in object.metadata.labels)
         && variables.excepted.all(item, item.matches('^(configmap|secret)/[a-z0-9.-]+$'))
     - name: live
       expression: variables.excepted + ['configmap/kube-root-ca.crt', 'configmap/openshift-service-ca.crt']

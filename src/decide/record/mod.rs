@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use pacing::{Flap, Reason};
-pub(crate) use restart::{CanaryRef, Causes, Pending, Pinned};
+pub(crate) use restart::{CanaryRef, Causes, Fallback, Pending, Pinned};
 pub use restart::{LastRestart, Outcome};
 
 use super::{Baseline, Overflow};

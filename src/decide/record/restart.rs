@@ -48,9 +48,9 @@ pub struct LastRestart {
     /// Since when it has been complete, and its pods steady.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) baking: Option<Timestamp>,
-    /// For a pinned workload: the revision that an undo returns to.
+    /// For a pinned workload: what an undo returns to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) fallback: Option<Name>,
+    pub(crate) fallback: Option<Box<Fallback>>,
     /// The word behind [`Outcome::Other`].
     #[serde(skip)]
     other_outcome: Value,
@@ -183,6 +183,14 @@ impl Pending {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Fallback {
+    pub revision: Name,
+    /// The digest of its snapshots, and that of the workload's template without markers.
+    pub content: Digest,
+    pub template: Digest,
+}
+
 /// How a workload with the label `reroll/pin` stands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -190,6 +198,8 @@ pub(crate) struct Pinned {
     /// The revision whose snapshots the baseline is from; `None` while pods read live sources.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<Name>,
+    /// That revision's number, which a rollback to it raises.
+    pub number: i64,
     /// A digest of those snapshots, which shows one that has been made again with other content.
     pub content: Digest,
     /// The pending changes that the workload has been rolled back from.

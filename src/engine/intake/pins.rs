@@ -13,15 +13,30 @@ impl Engine {
     /// What a list brings is looked at when it ends, in [`Self::review_revisions`].
     pub(in crate::engine) fn on_pin_event(&mut self, object: PinObject, exists: bool) {
         let pins = &mut self.cluster.pins;
-        match exists {
+        let before = match exists {
             true => pins.insert(object.clone(), self.cluster.arrival),
             false => pins.remove(&object),
-        }
+        };
+        // Most events are of a status, and what follows looks at every revision of the namespace.
+        let controlled = match (&before, &object) {
+            (Some(PinObject::Revision(old)), PinObject::Revision(new)) if exists && old == new => {
+                return;
+            }
+            (Some(PinObject::UnpinnedPod(old)), PinObject::UnpinnedPod(new))
+                if exists && old.controller == new.controller =>
+            {
+                return;
+            }
+            (Some(PinObject::UnpinnedPod(old)), _) => Some(old),
+            _ => None,
+        };
         let is_concerned = |it: &&Arc<Revision>| match &object {
             // Two workloads with one template share their snapshots' names.
             PinObject::Revision(revision) => it.suffix == revision.suffix,
             PinObject::Snapshot(snapshot) => snapshot.id.name.ends_with(&*it.suffix),
-            PinObject::UnpinnedPod(pod) => pod.controller.is_none() || it.controls(pod),
+            PinObject::UnpinnedPod(pod) => {
+                it.controls(pod) || controlled.is_some_and(|old| it.controls(old))
+            }
         };
         let concerned = pins.named(object.namespace(), "").filter(is_concerned);
         let concerned: Vec<_> = concerned.cloned().collect();

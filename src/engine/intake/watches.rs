@@ -52,7 +52,9 @@ impl Engine {
             Object::Namespace(name) => self.select_namespace(name),
             Object::Pinning(object) => match evidence {
                 Evidence::Watched => self.on_pin_event(object, true),
-                Evidence::Listed { .. } => self.cluster.pins.insert(object, self.cluster.arrival),
+                Evidence::Listed { .. } => {
+                    drop(self.cluster.pins.insert(object, self.cluster.arrival))
+                }
             },
         }
     }

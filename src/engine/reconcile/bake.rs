@@ -5,6 +5,8 @@ use std::time::Duration;
 use super::Pass;
 use crate::accessor::{Progress, Restart};
 use crate::decide::record::{LastRestart, Outcome};
+use crate::engine::Notice;
+use crate::fingerprint::Pod;
 use crate::pace::{bake, later, whole_seconds};
 
 impl Pass<'_> {
@@ -17,14 +19,18 @@ impl Pass<'_> {
         }
     }
 
-    /// The progress of `rollout`, given what its workload's status has `reported`.
-    pub(super) fn baked(&mut self, rollout: &mut LastRestart, reported: Progress) -> Progress {
+    /// The progress of `rollout`, given what its workload's status has `reported`. `None` while it
+    /// bakes, which no timeout cuts short.
+    pub(super) fn baked(
+        &mut self,
+        rollout: &mut LastRestart,
+        reported: Progress,
+    ) -> Option<Progress> {
         let (period, is_complete) = (self.bake_period(), reported == Progress::Complete);
-        let is_in_hand =
-            is_complete || (rollout.outcome == Outcome::Rolling && reported == Progress::Rolling);
-        if period.is_zero() || !is_in_hand {
+        let is_rolling = rollout.outcome == Outcome::Rolling;
+        if period.is_zero() || !(is_complete || (is_rolling && reported == Progress::Rolling)) {
             rollout.end_bake();
-            return reported;
+            return Some(reported);
         }
         self.decision.watches_pods = true;
         let pods = match (
@@ -33,13 +39,23 @@ impl Pass<'_> {
         ) {
             (_, None) => &[][..],
             (Some(pods), _) => pods,
-            (None, _) => return Progress::Rolling,
+            (None, _) => {
+                return (!is_complete && rollout.baking.is_none()).then_some(Progress::Rolling);
+            }
         };
-        if let Some((pod, container)) = bake::crash(pods, rollout.at, rollout.baking) {
+        let began = rollout.resumed.unwrap_or(rollout.at);
+        // After a failure, the pod that crashed must be gone, whenever it was created.
+        let watched_since = rollout
+            .baking
+            .or((rollout.outcome == Outcome::Failed).then_some(began));
+        let new_pods = pods
+            .iter()
+            .filter(|pod| is_complete || self.has_new_content(pod));
+        if let Some((pod, container)) = bake::crash(new_pods, began, watched_since) {
             rollout.end_bake();
-            return Progress::Failed(
+            return Some(Progress::Failed(
                 format!("container {container} of pod {pod} has crashed").into(),
-            );
+            ));
         }
         if rollout
             .baking
@@ -49,17 +65,32 @@ impl Pass<'_> {
         }
         if rollout.baking.is_none() && is_complete && bake::is_steady(pods, self.now) {
             rollout.baking = Some(self.now);
-            if rollout.outcome == Outcome::Rolling {
+            if is_rolling {
                 rollout.detail = format!("baking until {}", whole_seconds(later(self.now, period)));
             }
+            if pods.is_empty() {
+                self.state.notify(Notice::BakeIsBlind);
+            }
         }
-        match rollout
-            .baking
-            .is_some_and(|since| self.is_due(later(since, period)))
-            && is_complete
-        {
-            true => Progress::Complete,
-            false => Progress::Rolling,
+        match rollout.baking {
+            Some(since) => self
+                .is_due(later(since, period))
+                .then_some(Progress::Complete),
+            None => Some(Progress::Rolling),
+        }
+    }
+
+    /// Of a pod that has just been created. An old ReplicaSet may add a pinned pod on its old content.
+    fn has_new_content(&self, pod: &Pod) -> bool {
+        let present = self
+            .state
+            .annex
+            .pinned
+            .as_ref()
+            .and_then(|it| it.revision.as_deref());
+        match &pod.owner {
+            Some((kind, name)) if pod.is_pinned && kind == "ReplicaSet" => Some(&**name) == present,
+            _ => true,
         }
     }
 }

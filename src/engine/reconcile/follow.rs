@@ -24,6 +24,7 @@ impl Pass<'_> {
         if let Some(mut last) = self.state.notes.last.take() {
             if self.follow_restart(&mut last) {
                 self.report(&last);
+                self.report_missing_fallback(&last);
             }
             self.state.notes.last = Some(last);
         }
@@ -114,7 +115,10 @@ impl Pass<'_> {
         began: Option<Timestamp>,
     ) -> bool {
         let timeout = self.timeout_of(Some(rollout));
-        match (self.baked(rollout, progress), rollout.outcome) {
+        let Some(progress) = self.baked(rollout, progress) else {
+            return false;
+        };
+        match (progress, rollout.outcome) {
             // Scaling a broken workload down stops the harm, and mends nothing.
             (_, Outcome::Failed) if self.state.workload.status.replicas == Some(0) => false,
             (Progress::Complete, _) => self.conclude(rollout, Outcome::Succeeded, ""),

@@ -133,7 +133,11 @@ impl<'a> Applicant<'a> {
         if self.changes().is_empty() || !self.state.counts_as_canary() {
             return None;
         }
-        let is_own = |gate: &&Gate| matches!(gate.basis, Basis::Workloads | Basis::Controller);
+        // To wait for a better canary is no reason to rank lower.
+        let is_own = |gate: &&Gate| {
+            matches!(gate.basis, Basis::Workloads | Basis::Controller)
+                && gate.reasons != [Reason::ClusterCanary]
+        };
         let held_by = GATES.iter().filter(is_own).find_map(|gate| self.at(gate));
         // A held workload with `after` makes no offer, since its target might wait for it in turn.
         let is_ordered = !self.state.workload.policy.pacing.after.is_empty();

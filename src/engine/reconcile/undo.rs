@@ -1,14 +1,11 @@
 //! `reroll/on-failure: undo`: takes a failed restart back, by restoring the markers of the revision
 //! before it. The workload's controller then returns to that revision, and so to its snapshots.
 
-use std::sync::Arc;
-
 use super::Pass;
-use crate::decide::record::Outcome;
+use crate::decide::record::{Fallback, LastRestart, Outcome};
 use crate::engine::cluster::Cluster;
 use crate::engine::state::WorkloadState;
 use crate::engine::{Action, Notice};
-use crate::fingerprint::{Name, Revision};
 use crate::settings::OnFailure;
 
 impl Pass<'_> {
@@ -23,14 +20,32 @@ impl Pass<'_> {
         }
         false
     }
+
+    /// For a restart whose outcome has just changed.
+    pub(super) fn report_missing_fallback(&mut self, last: &LastRestart) {
+        let workload = &self.state.workload;
+        let wants_undo =
+            workload.policy.on_failure == OnFailure::Undo && workload.template.pin.is_some();
+        if wants_undo && last.outcome == Outcome::Failed && last.fallback.is_none() {
+            self.state.notify(Notice::CannotUndo(
+                "it had no pinned revision of its own to go back to",
+            ));
+        }
+    }
 }
 
-/// The revision that an undo of the next restart would return to. One that has yet to prove itself
-/// is passed over.
-pub(super) fn fallback(state: &WorkloadState) -> Option<Name> {
+/// What an undo of the next restart would return to. A revision that has yet to prove itself is
+/// passed over.
+pub(super) fn fallback(state: &WorkloadState) -> Option<Box<Fallback>> {
     let unproven = state.notes.last.as_ref().filter(|last| last.is_open());
-    let carried = unproven.and_then(|last| last.fallback.clone());
-    carried.or_else(|| state.annex.pinned.as_ref()?.revision.clone())
+    unproven.and_then(|last| last.fallback.clone()).or_else(|| {
+        let pinned = state.annex.pinned.as_ref()?;
+        Some(Box::new(Fallback {
+            revision: pinned.revision.clone()?,
+            content: pinned.content,
+            template: state.workload.template.pin.as_ref()?.unmarked,
+        }))
+    })
 }
 
 /// `None` if no undo is due. The error is a sentence for the user.
@@ -39,28 +54,29 @@ pub(super) fn undo(
     cluster: &Cluster,
 ) -> Option<Result<Action, &'static str>> {
     let (workload, pins, last) = (&state.workload, &cluster.pins, state.notes.last.as_ref()?);
-    let name = last.fallback.as_ref()?;
+    let (fallback, pin) = (last.fallback.as_ref()?, workload.template.pin.as_ref()?);
     let is_due = workload.policy.on_failure == OnFailure::Undo
         && last.outcome == Outcome::Failed
         && workload.template.markers.contains(last.marker.as_ref()?);
     let failed = pins.current(workload).filter(|_| is_due)?;
-    let has_snapshots =
-        |it: &Arc<Revision>| it.snapshots().all(|(_, id)| pins.snapshot(&id).is_some());
     let causes = last.causes(&workload.id.namespace);
+    let helps =
+        last.causes.is_incomplete() || causes.iter().any(|it| pin.get(&it.source).is_some());
     Some(
-        match pins.revisions_of(workload).find(|it| it.id.name == *name) {
-            _ if !causes.iter().any(|it| workload.template.pins(&it.source))
-                && !last.causes.is_incomplete() =>
-            {
-                Err(
-                    "no source that changed is pinned, so the revision before would read the same content",
-                )
-            }
-            None => Err("the revision before it has been deleted; raise revisionHistoryLimit"),
-            Some(it) if it.unmarked != failed.unmarked => {
+        match pins
+            .revisions_of(workload)
+            .find(|it| it.id.name == fallback.revision)
+        {
+            _ if !helps => Err(
+                "no source that changed is pinned, so the revision before would read the same content",
+            ),
+            _ if pin.unmarked != fallback.template => {
                 Err("its pod template has also been changed by someone else")
             }
-            Some(it) if !has_snapshots(it) => Err("the revision before it has lost a snapshot"),
+            None => Err("the revision before it has been deleted; raise revisionHistoryLimit"),
+            Some(it) if pins.content_of(it) != fallback.content => {
+                Err("the revision before it has lost a snapshot")
+            }
             Some(it) => Ok(Action::Undo {
                 failed: failed.clone(),
                 fallback: it.clone(),

@@ -5,18 +5,16 @@ use jiff::Timestamp;
 
 use super::WorkloadState;
 use crate::decide::record::{Causes, Outcome, Pinned};
-use crate::decide::{Change, ChangeKind, Seen, Use};
+use crate::decide::{Change, Seen, Use};
 use crate::engine::Notice;
 use crate::engine::cluster::Cluster;
-use crate::fingerprint::{Digest, Revision, Selection, SourceId, SourceSnapshot};
-use crate::index::Stamp;
+use crate::fingerprint::{Content, Revision, Selection, SourceId, SourceSnapshot};
+use crate::index::{Pins, Stamp};
 
-/// One source, as the present revision and the later ones have it.
+/// One source that counts, and the present revision's snapshot of it.
 struct PinnedUse<'a> {
     used: Use<'a>,
     snapshot: &'a SourceSnapshot,
-    /// There are some if the workload has been rolled back.
-    later: Vec<&'a SourceSnapshot>,
 }
 
 impl PinnedUse<'_> {
@@ -27,17 +25,37 @@ impl PinnedUse<'_> {
         }
     }
 
-    /// Whether the source holds what the workload has been rolled back from.
-    fn is_undone(&self) -> bool {
-        let selection = &self.used.selection;
-        let present = self
-            .used
-            .lookup
-            .source()
-            .map(|it| it.content.digest(selection));
-        self.later
-            .iter()
-            .any(|it| Some(it.content.digest(selection)) == present)
+    fn is_alike(&self, content: &Content, other: &Content) -> bool {
+        content.digest(&self.used.selection) == other.digest(&self.used.selection)
+    }
+
+    /// What `other` has of the source, if it was created after `current` and has other content.
+    /// Creation times are whole seconds. A snapshot never changes, so its version breaks a tie.
+    fn left_in<'a>(
+        &self,
+        other: &Revision,
+        current: &Revision,
+        pins: &'a Pins,
+    ) -> Option<&'a Content> {
+        let theirs = pins.snapshot_in(other, &self.used.id)?;
+        let is_later = (other.created, theirs.version) > (current.created, self.snapshot.version);
+        (is_later && !self.is_alike(&theirs.content, &self.snapshot.content))
+            .then_some(&theirs.content)
+    }
+
+    /// The step from what the pods had `before` to the snapshot.
+    fn change_from(&self, before: Option<&Seen>) -> Change {
+        let mut keys = match before {
+            Some(Seen::Keys { content, .. }) => content.changed_keys(&self.snapshot.content),
+            _ => Vec::new(),
+        };
+        keys.retain(|key| self.used.selection.includes(key));
+        let content = self.snapshot.content.digest(&Selection::all());
+        Change {
+            keys,
+            content,
+            ..Change::of_unknown_keys(self.used.id.clone())
+        }
     }
 }
 
@@ -49,90 +67,70 @@ impl WorkloadState {
             self.annex.pinned = None;
             return true;
         }
+        let known_undone = self.known_undone();
         if pins
             .revisions_of(&workload)
             .any(|it| pins.has_unpinned_pod(it))
         {
-            self.annex.pinned = Some(Box::default());
+            let undone = self.still_undone(&known_undone, &[]);
+            self.annex.pinned = Some(Box::new(Pinned {
+                undone,
+                ..Pinned::default()
+            }));
             return true;
         }
-        let Some((current, uses)) = pins
-            .current(&workload)
-            .and_then(|it| Some((it, self.pinned_uses(it, cluster)?)))
-        else {
+        // The pods of an aborted Rollout are not of its present revision.
+        if workload.status.abort.is_some() {
+            return true;
+        }
+        let Some(current) = pins.current(&workload) else {
             return false;
         };
-        let snapshots = current.snapshots().filter_map(|(_, id)| pins.snapshot(&id));
-        let content = Digest::of(snapshots.map(|it| it.content.digest(&Selection::all())));
-        let before = self
-            .annex
-            .pinned
-            .take()
-            .filter(|it| it.revision.as_ref() == Some(&current.id.name));
-        let (is_same_revision, is_remade) = (
-            before.is_some(),
-            before.is_some_and(|it| it.content != content),
-        );
-
-        let were_pending = self.staleness.changes.clone();
-        let mut moved = Vec::new();
-        for it in &uses {
-            let seen = self.baseline.get(&it.used.id);
-            let is_mixed = is_same_revision && seen == Some(&Seen::UNKNOWN_CONTENT);
-            if is_mixed || seen.and_then(Seen::digest) == it.seen().digest() {
-                continue;
-            }
-            if is_remade {
-                // Some pods have the content of the snapshot that was deleted, and some will not.
-                self.baseline.set(&it.used, Seen::UNKNOWN_CONTENT);
-                self.notify(Notice::SnapshotChanged(it.used.id.clone()));
-            } else {
-                self.baseline.set(&it.used, it.seen());
-                self.take_out_of_rollouts(&it.used.id, !it.later.is_empty());
-                moved.push(it);
-            }
+        let Some(uses) = self.pinned_uses(current, cluster) else {
+            return false;
+        };
+        let content = pins.content_of(current);
+        let before = self.annex.pinned.take();
+        let before = before.filter(|it| it.revision.as_ref() == Some(&current.id.name));
+        let is_rollback = |it: &PinnedUse| {
+            known_undone
+                .iter()
+                .any(|change| change.source == it.used.id)
+                || pins
+                    .revisions_of(&workload)
+                    .any(|other| it.left_in(other, current, pins).is_some())
+        };
+        match before.as_ref().map(|it| it.content) {
+            Some(earlier) if earlier != content => self.note_remade_snapshots(&uses, cluster, now),
+            earlier => self.take_snapshots(&uses, earlier.is_some(), is_rollback, cluster, now),
         }
-        if !moved.is_empty() {
-            // The snapshot was read afresh, so our view of its source may be the older of the two.
-            self.seen.foreign_record = Some(Stamp {
-                arrival: cluster.arrival,
-                version: 0,
-            });
+        for it in uses
+            .iter()
+            .filter(|it| workload.template.pins_wholly(&it.used.id))
+        {
+            self.staleness.forget_if_returned(&it.used.id);
         }
-        if is_remade || !moved.is_empty() {
-            self.assess(cluster, now);
-        }
-        for it in &uses {
-            let id = &it.used.id;
-            if workload.template.pins_wholly(id) || moved.iter().any(|it| it.used.id == *id) {
-                self.staleness.forget_if_returned(id);
-            }
-        }
-        self.note_delivered(were_pending, &moved, now);
         if uses.iter().any(|it| self.staleness.is_pending(&it.used.id)) {
             // New pods do not help: they get the snapshots.
             self.templates.replaced = None;
         }
 
-        let is_undone = |change: &&Change| {
-            uses.iter()
-                .any(|it| it.used.id == change.source && it.is_undone())
-        };
-        let undone: Vec<Change> = self
-            .staleness
-            .changes
-            .iter()
-            .filter(is_undone)
-            .cloned()
-            .collect();
-        if !undone.is_empty() && !self.seen.is_request_fresh && self.is_released() {
-            // A rollback restores the annotations of its revision, and with them the release that ended it.
+        let left = pins
+            .revisions_of(&workload)
+            .flat_map(|other| held_by_sources(other, current, &uses, pins));
+        let undone = self.still_undone(&known_undone, &left.collect::<Vec<_>>());
+        // A rollback renumbers its revision, and restores that one's annotations. Among them may be
+        // the release that once ended it.
+        let is_renumbered = before.is_none_or(|it| it.number != current.number);
+        if undone.is_some() && is_renumbered && self.is_released() && !self.seen.is_request_fresh {
             self.answer_request();
         }
+        let (revision, number) = (Some(current.id.name.clone()), current.number);
         self.annex.pinned = Some(Box::new(Pinned {
-            revision: Some(current.id.name.clone()),
+            revision,
+            number,
             content,
-            undone: (!undone.is_empty()).then(|| Causes::new(&undone, &workload.id.namespace)),
+            undone,
         }));
         true
     }
@@ -154,30 +152,109 @@ impl WorkloadState {
         undone.map_or_else(Vec::new, |it| it.known(&self.workload.id.namespace))
     }
 
+    /// What the record says was undone. The revision that would show it may have been deleted.
+    fn known_undone(&self) -> Vec<Change> {
+        let reverted = self
+            .notes
+            .last
+            .iter()
+            .filter(|it| it.outcome == Outcome::Reverted);
+        let causes = reverted.flat_map(|it| it.causes.known(&self.workload.id.namespace));
+        causes
+            .filter(|it| self.workload.template.pins(&it.source))
+            .chain(self.undone())
+            .collect()
+    }
+
+    /// The pending changes to the sources in `left`, and those `known` unless one of them has moved
+    /// on: any of them may have been the bad one.
+    fn still_undone(&self, known: &[Change], left: &[&SourceId]) -> Option<Causes> {
+        let pending = &self.staleness.changes;
+        let is_same = |a: &Change, b: &Change| (&a.source, a.content) == (&b.source, b.content);
+        let stands = known
+            .iter()
+            .all(|it| pending.iter().any(|other| is_same(it, other)));
+        let is_undone = |it: &&Change| {
+            left.contains(&&it.source) || (stands && known.iter().any(|other| is_same(it, other)))
+        };
+        let undone: Vec<Change> = pending.iter().filter(is_undone).cloned().collect();
+        (!undone.is_empty()).then(|| Causes::new(&undone, &self.workload.id.namespace))
+    }
+
     /// `None` if one of their snapshots is missing.
     fn pinned_uses<'a>(
         &self,
         current: &Revision,
         cluster: &'a Cluster,
     ) -> Option<Vec<PinnedUse<'a>>> {
-        let pins = &cluster.pins;
         let mut uses = self.uses(&cluster.sources);
         uses.retain(|used| current.snapshot_of(&used.id).is_some());
         let pinned = |used: Use<'a>| {
-            let snapshot = pins.snapshot_in(current, &used.id)?;
-            // Creation times are whole seconds. A snapshot never changes, so its version breaks a tie.
-            let later = pins.revisions_of(&self.workload).filter_map(|other| {
-                let others = pins.snapshot_in(other, &used.id)?;
-                ((other.created, others.version) > (current.created, snapshot.version))
-                    .then_some(others)
-            });
             Some(PinnedUse {
-                later: later.collect(),
-                snapshot,
+                snapshot: cluster.pins.snapshot_in(current, &used.id)?,
                 used,
             })
         };
         uses.into_iter().map(pinned).collect()
+    }
+
+    fn lacks(&self, it: &PinnedUse) -> bool {
+        self.baseline.get(&it.used.id).and_then(Seen::digest) != it.seen().digest()
+    }
+
+    /// Some pods have the content of a snapshot that was deleted, and later ones will not.
+    fn note_remade_snapshots(&mut self, uses: &[PinnedUse], cluster: &Cluster, now: Timestamp) {
+        for it in uses {
+            if self.lacks(it) {
+                self.baseline.set(&it.used, Seen::UNKNOWN_CONTENT);
+                self.notify(Notice::SnapshotChanged(it.used.id.clone()));
+            }
+        }
+        self.assess(cluster, now);
+    }
+
+    fn take_snapshots(
+        &mut self,
+        uses: &[PinnedUse],
+        is_same_revision: bool,
+        is_rollback: impl Fn(&PinnedUse) -> bool,
+        cluster: &Cluster,
+        now: Timestamp,
+    ) {
+        let is_mixed = |it: &PinnedUse| {
+            is_same_revision && self.baseline.get(&it.used.id) == Some(&Seen::UNKNOWN_CONTENT)
+        };
+        let moved: Vec<_> = uses
+            .iter()
+            .filter(|it| self.lacks(it) && !is_mixed(it))
+            .collect();
+        if moved.is_empty() {
+            return;
+        }
+        let is_rolling = self.notes.last.as_ref().is_some_and(|it| it.is_open());
+        let mut delivered = Vec::new();
+        for it in &moved {
+            let (id, is_rollback) = (&it.used.id, is_rollback(it));
+            if !is_rollback && (is_rolling || self.staleness.is_pending(id)) {
+                delivered.push(it.change_from(self.baseline.get(id)));
+            }
+            self.baseline.set(&it.used, it.seen());
+            self.take_out_of_rollouts(id, is_rollback);
+        }
+        // A snapshot is read afresh, so our view of its source may be the older of the two.
+        self.seen.foreign_record = Some(Stamp {
+            arrival: cluster.arrival,
+            version: 0,
+        });
+        self.assess(cluster, now);
+        for it in moved {
+            self.staleness.forget_if_returned(&it.used.id);
+        }
+        if !delivered.is_empty() {
+            // From here on, the new revision is what tests this content.
+            self.note_absorbing_deploy(&delivered, now);
+            self.notify(Notice::Absorbed(delivered));
+        }
     }
 
     /// The pods get other content of `source` than the rollouts set out to test.
@@ -196,19 +273,22 @@ impl WorkloadState {
             rollout.causes.strike_out(source, home);
         }
     }
+}
 
-    /// A new revision that has taken pending changes along is now what tests them.
-    fn note_delivered(&mut self, mut changes: Vec<Change>, moved: &[&PinnedUse], now: Timestamp) {
-        changes.retain(|change| {
-            change.kind != ChangeKind::Returned
-                && !self.staleness.is_pending(&change.source)
-                && moved
-                    .iter()
-                    .any(|it| it.used.id == change.source && it.later.is_empty())
-        });
-        if !changes.is_empty() {
-            self.note_absorbing_deploy(&changes, now);
-            self.notify(Notice::Absorbed(changes));
-        }
-    }
+/// The sources in which a later revision, `other`, differs from the present one, provided that all
+/// of them still hold what it has.
+fn held_by_sources<'a>(
+    other: &Revision,
+    current: &Revision,
+    uses: &'a [PinnedUse],
+    pins: &Pins,
+) -> Vec<&'a SourceId> {
+    let left = uses
+        .iter()
+        .filter_map(|it| Some((it, it.left_in(other, current, pins)?)));
+    let held = left.map(|(it, theirs)| {
+        it.is_alike(theirs, &it.used.lookup.source()?.content)
+            .then_some(&it.used.id)
+    });
+    held.collect::<Option<_>>().unwrap_or_default()
 }

@@ -114,3 +114,22 @@ fn without_the_right_to_watch_it_lists_and_without_either_it_says_that_it_is_bli
         }
     }
 }
+
+#[test]
+fn a_rollout_that_completes_while_reroll_is_down_past_the_timeout_is_baked_and_not_failed() {
+    let ns = Namespace::new();
+    let (config, web) = ns.app(deployment("web").annotate(BAKE, "1s"));
+    web.roll_out_long_ago();
+    let launch = ns.reroll();
+    let mut reroll = launch.clone().adopting([&web]);
+    config.set("mode", "b");
+    web.await_restarts(1);
+    reroll.kill();
+    web.roll_out();
+    await_clock(3);
+
+    let _reroll = launch.arg("--rollout-timeout=1s").start();
+
+    web.await_event("RolloutSucceeded");
+    assert!(web.events_of("RolloutFailed").is_empty());
+}

@@ -70,3 +70,30 @@ fn by_default_each_namespace_has_its_own_canary() {
     copies.iter().for_each(|it| it.set("password", "b"));
     users.iter().for_each(|it| it.assert_restarts(1));
 }
+
+#[test]
+fn the_choice_of_the_canary_holds_across_namespaces() {
+    let (copies, users, mut reroll) = scene("cluster");
+    users[2].annotate("reroll/canary", "first");
+    reroll.kill();
+    copies.iter().for_each(|it| it.set("password", "b"));
+    reroll.restart();
+
+    users[2].assert_restarts(1);
+    users[..2].iter().for_each(|it| it.assert_restarts(0));
+}
+
+#[test]
+fn content_that_failed_and_then_came_good_can_be_returned_to() {
+    let (copies, users, _reroll) = scene("cluster");
+    for (round, value) in ["slow", "other", "slow"].into_iter().enumerate() {
+        copies[0].set("password", value);
+        users[0].await_restarts(round + 1);
+        if round == 0 {
+            users[0].miss_deadline();
+            users[0].await_outcome("failed");
+        }
+        users[0].roll_out();
+        users[0].await_outcome("succeeded");
+    }
+}

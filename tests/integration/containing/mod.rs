@@ -23,7 +23,7 @@ fn namespace() -> Namespace {
 
 /// A release with `config` that pins in one namespace. `None` on a cluster that is too old for the
 /// policy, once the chart has said so.
-fn install(mut config: Value) -> Option<(Release, Namespace)> {
+pub fn install(mut config: Value) -> Option<(Release, Namespace)> {
     let (ns, home) = (namespace(), namespace());
     config["namespaces"] = json!([ns.name()]);
     config["pinning"] = config.get("pinning").cloned().unwrap_or("all".into());
@@ -54,7 +54,7 @@ fn admit(ns: &Namespace, template: &Value, owner: &str, label: &str, revision: &
         .ok()
 }
 
-fn pinned(workload: Manifest) -> Manifest {
+pub fn pinned(workload: Manifest) -> Manifest {
     labelled(workload, "all")
 }
 
@@ -72,7 +72,7 @@ fn mode_of(ns: &Namespace, pod: &Value) -> Value {
 
 /// Waits until the workload's pods have exactly these modes, in sorted order.
 #[track_caller]
-fn await_modes(workload: &Object, modes: &[&str]) {
+pub fn await_modes(workload: &Object, modes: &[&str]) {
     workload.await_some(&format!("pods with the modes {modes:?}"), || {
         let mut found: Vec<Value> = workload
             .pods()
@@ -86,7 +86,7 @@ fn await_modes(workload: &Object, modes: &[&str]) {
 
 /// Waits until reroll goes by the snapshots of the workload's present revision.
 #[track_caller]
-fn await_pinned(workload: &Object) {
+pub fn await_pinned(workload: &Object) {
     workload.await_record("its revision", |it| it["pinned"]["revision"].is_string());
 }
 

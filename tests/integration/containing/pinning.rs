@@ -168,3 +168,25 @@ fn evict_cannot_deliver_a_pinned_source_and_says_so_but_delivers_an_excepted_one
     web.await_status("waiting", "pinned");
     assert_eq!(web.release()["wait"]["reason"], "pinned");
 }
+
+#[test]
+fn a_second_releases_policy_leaves_a_pinned_pod_alone() {
+    let Some((_first, ns)) = install(json!({"pinning": "configmaps"})) else {
+        return;
+    };
+    let (home, own) = (namespace(), namespace());
+    Release::install(
+        &home,
+        &json!({"config": {"pinning": "all", "namespaces": [ns.name(), own.name()]}}).to_string(),
+    );
+    let template =
+        pinned(deployment("web")).env_from(&config_map("app")).json["spec"]["template"].take();
+    let name_in = |ns| {
+        admit(ns, &template, "ReplicaSet", "pod-template-hash", "x")["spec"]["containers"][0]["envFrom"][0]["configMapRef"]["name"].take()
+    };
+    eventually("the second policy to be in force", || {
+        name_in(&own) != "app"
+    });
+
+    assert_eq!(name_in(&ns), "app.x");
+}

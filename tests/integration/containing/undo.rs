@@ -215,3 +215,51 @@ fn a_restart_that_holds_someones_deploy_too_is_not_undone() {
     web.settle();
     assert_eq!(web.template(), template);
 }
+
+#[test]
+fn an_undo_outlasts_the_failed_revision_and_ends_when_either_of_its_sources_is_corrected() {
+    let Some((release, ns)) = install(json!({"onFailure": "undo"})) else {
+        return;
+    };
+    let _reroll = release.start();
+    let token = ns.create(secret("token").data("key", "a"));
+    let (config, web) = running(
+        &ns,
+        [deployment("web").mount(&token).annotate(HOLD, "true")],
+    );
+    let web = &web[0];
+    config.set("mode", "bad");
+    token.set("key", "good");
+    web.release();
+    await_modes(web, &["a", "bad"]);
+    web.annotate(HOLD, None);
+    web.miss_deadline();
+    web.await_status("waiting", "undone");
+
+    web.patch(json!({"spec": {"revisionHistoryLimit": 0}}));
+    eventually("the failed revision to go", || {
+        snapshots(&ns, CONFIG_MAP).len() == 1 && snapshots(&ns, SECRET).len() == 1
+    });
+    assert_eq!(web.settle()["wait"]["reason"], "undone");
+
+    config.set("mode", "fixed");
+    await_modes(web, &["a", "fixed"]);
+}
+
+#[test]
+fn a_revision_whose_snapshot_was_made_again_from_the_bad_value_is_not_returned_to() {
+    let Some((release, ns)) = install(json!({"onFailure": "undo"})) else {
+        return;
+    };
+    let _reroll = release.start();
+    let (config, web) = running(&ns, [deployment("web")]);
+    let (web, first) = (&web[0], snapshots(&ns, CONFIG_MAP).remove(0));
+    config.set("mode", "bad");
+    await_modes(web, &["a", "bad"]);
+    ns.object(CONFIG_MAP, name_of(&first)).delete();
+    await_modes(web, &["bad", "bad"]);
+
+    web.miss_deadline();
+
+    web.await_event_saying("CannotUndo", "lost a snapshot");
+}

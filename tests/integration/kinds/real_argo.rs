@@ -2,16 +2,21 @@
 
 use super::argo_replay::recorded_rollout;
 use super::argo_rollouts::{FLAG, ROLLOUT};
+use crate::containing::{await_modes, await_pinned, install, pinned};
 use crate::harness::*;
 
 const HALT: &str = "--halt-on-failure";
 
 fn start() -> (Namespace, Neighbour) {
     let ns = Namespace::on(&Cluster::private());
+    let argo = argo_in(&ns);
+    (ns, argo)
+}
+
+fn argo_in(ns: &Namespace) -> Neighbour {
     ns.install_crds_from("ARGO_ROLLOUTS_CRDS");
     let mut argo = ns.cluster().neighbour("ARGO_ROLLOUTS_CONTROLLER");
-    argo.args(["--leader-elect=false", "--metricsPort=0", "--healthzPort=0"]);
-    (ns, Neighbour::spawn(&mut argo))
+    Neighbour::spawn(argo.args(["--leader-elect=false", "--metricsPort=0", "--healthzPort=0"]))
 }
 
 fn rollout(name: &str, steps: Value) -> Manifest {
@@ -206,4 +211,42 @@ fn an_apply_in_mid_rollout_disturbs_neither_argo_nor_reroll() {
 
     web.assert_restarts(1);
     assert_eq!(ns.list(REPLICA_SET).len(), 2);
+}
+
+#[test]
+#[ignore = "needs the Argo Rollouts controller"]
+fn a_pinned_rollout_that_is_aborted_is_put_back_and_an_aborted_deploy_causes_no_loop() {
+    let config = json!({"isArgoRollouts": true, "onFailure": "undo"});
+    let Some((release, ns)) = install(config) else {
+        return;
+    };
+    let _argo = argo_in(&ns);
+    let _reroll = release.start();
+    let roles = json!({"canaryMetadata": {"labels": {"role": "canary"}}, "stableMetadata": {"labels": {"role": "stable"}}});
+    let web = rollout("web", json!([{"setWeight": 50}, {"pause": {}}]))
+        .spec(json!({"strategy": {"canary": roles}}));
+    let (config, web) = ns.app(pinned(web));
+    run_until(&web, "Healthy");
+    await_pinned(&web);
+    let (template, abort) = (web.template(), || web.patch_status(json!({"abort": true})));
+
+    config.set("mode", "bad");
+    await_modes(&web, &["a", "bad"]);
+    abort();
+    web.await_status("waiting", "undone");
+    assert_eq!(web.template(), template);
+    run_until(&web, "Healthy");
+    await_modes(&web, &["a"]);
+
+    web.annotate(HOLD, "true");
+    config.set("mode", "other");
+    web.await_waiting("hold");
+    web.edit(|it| it.image("app:2"));
+    await_modes(&web, &["a", "other"]);
+    web.await_record("the deploy", |it| it["deploy"].is_object());
+    abort();
+    web.await_status("waiting", "pinned");
+    let writes = web.settle()["n"].as_u64().unwrap();
+    ns.barrier();
+    assert_eq!(web.record()["n"], writes);
 }
