@@ -25,6 +25,13 @@ impl Digest {
         hasher.finish()
     }
 
+    fn as_hex<'a>(&self, buffer: &'a mut [u8; 16]) -> &'a str {
+        let written = hex::encode_to_slice(self.0, buffer).ok();
+        written
+            .and_then(|()| str::from_utf8(buffer).ok())
+            .unwrap_or_default()
+    }
+
     fn truncating(sha256: &[u8]) -> Self {
         Self(std::array::from_fn(|index| sha256[index]))
     }
@@ -38,13 +45,13 @@ impl AsRef<[u8]> for Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}", u64::from_be_bytes(self.0))
+        f.write_str(self.as_hex(&mut [0; 16]))
     }
 }
 
 impl Serialize for Digest {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        serializer.serialize_str(self.as_hex(&mut [0; 16]))
     }
 }
 
@@ -55,18 +62,23 @@ impl<'de> Deserialize<'de> for Digest {
     }
 }
 
-/// Builds a [`Digest::of`] part by part.
-#[derive(Default)]
-pub(super) struct Hasher(Sha256);
+/// Builds a [`Digest::of`] part by part. Most parts are a few bytes, so they are hashed in one go.
+pub(super) struct Hasher(Vec<u8>);
+
+impl Default for Hasher {
+    fn default() -> Self {
+        Self(Vec::with_capacity(1024))
+    }
+}
 
 impl Hasher {
     pub(super) fn add(&mut self, part: &[u8]) {
-        self.0.update(length_prefix(part));
-        self.0.update(part);
+        self.0.extend_from_slice(&length_prefix(part));
+        self.0.extend_from_slice(part);
     }
 
     pub(super) fn finish(self) -> Digest {
-        Digest::truncating(&self.0.finalize())
+        Digest::truncating(&Sha256::digest(self.0))
     }
 }
 

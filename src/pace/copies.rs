@@ -28,12 +28,14 @@ pub(crate) struct CopyCanaries {
 /// The change as one to all the copies that hold what its source holds now.
 fn shared(change: &Change, sources: &Sources) -> Option<Change> {
     let content = sources.lookup(&change.source).source()?.copy_digest;
-    let name = format!("{}/{content}", change.source.name);
-    let source = SourceId::new(change.source.kind, Name::default(), name);
-    (content != Digest::default()).then(|| Change {
-        source,
-        content,
-        ..change.clone()
+    (content != Digest::default()).then(|| {
+        let name = format!("{}/{content}", change.source.name);
+        let source = SourceId::new(change.source.kind, Name::default(), name);
+        Change {
+            source,
+            content,
+            ..change.clone()
+        }
     })
 }
 

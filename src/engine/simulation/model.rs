@@ -16,7 +16,7 @@ pub const KEYS: [&str; 2] = ["a", "b"];
 
 /// One ReplicaSet.
 #[derive(Clone)]
-pub struct Revision {
+pub struct ModelRevision {
     template: Value,
     annotations: Value,
     /// What its pods started with and when, while it has pods.
@@ -26,7 +26,7 @@ pub struct Revision {
 pub struct ModelWorkload {
     pub object: Value,
     /// Oldest first; the last is current.
-    pub revisions: Vec<Revision>,
+    pub revisions: Vec<ModelRevision>,
     pub restarts: Vec<Timestamp>,
     pub stage: RolloutStage,
     /// Its latest rollout is a restart, and no deploy.
@@ -201,7 +201,7 @@ impl Model {
         let pods = earlier
             .and_then(|position| revisions.remove(position).pods)
             .or(Some(started));
-        revisions.push(Revision {
+        revisions.push(ModelRevision {
             template,
             annotations: object["metadata"]["annotations"].clone(),
             pods,
