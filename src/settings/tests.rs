@@ -69,6 +69,8 @@ fn every_setting_has_three_spellings_that_mean_the_same() {
         "3s",
         "all",
         "evict",
+        "undo",
+        "cluster",
         "debug",
         "json",
         "slack",
