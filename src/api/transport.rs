@@ -17,6 +17,8 @@ use super::shared_connection::SharedConnection;
 /// A connection keeps the largest buffer that it ever needed, which after a list would be half a
 /// MiB. This is also the most that a reply's headers may take.
 const BUFFER_BYTES: usize = 32 * 1024;
+/// As many as there are writes in flight. Slow handshakes make the pool open more than it needs.
+const IDLE_CONNECTIONS: usize = 24;
 
 struct Transport {
     dialer: Dialer,
@@ -29,6 +31,7 @@ pub fn client(config: kube::Config) -> Result<kube::Client, String> {
     let dialer = Dialer::new(&config, tls)?;
     let pool = Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
+        .pool_max_idle_per_host(IDLE_CONNECTIONS)
         .http1_max_buf_size(BUFFER_BYTES)
         .build(dialer.http1());
     let transport = Arc::new(Transport { dialer, pool });

@@ -60,7 +60,7 @@ fn a_server_without_http2_uses_up_the_descriptors_and_the_log_says_why() {
 #[test]
 fn a_command_follows_workloads_in_more_namespaces_than_it_has_descriptors() {
     let cluster = Cluster::private();
-    let namespaces: Vec<_> = (0..80).map(|_| Namespace::on(&cluster)).collect();
+    let namespaces: Vec<_> = (0..140).map(|_| Namespace::on(&cluster)).collect();
     for ns in &namespaces {
         let web = deployment("web").auto().replicas(0).label("tier", "web");
         let collection = DEPLOYMENT.collection(ns.name());
@@ -71,8 +71,8 @@ fn a_command_follows_workloads_in_more_namespaces_than_it_has_descriptors() {
     for verb in ["wait", "status"] {
         let mut command = namespaces[0].cli_command();
         command.args([verb, "deploy", "-A", "-l", "tier=web", "-o", "json"]);
-        let output = with_descriptors(80, &command).run();
+        let output = with_descriptors(128, &command).run();
         assert!(!output.stderr.contains("retrying"), "{}", output.stderr);
-        assert_eq!(output.json()["items"].as_array().unwrap().len(), 80);
+        assert_eq!(output.json()["items"].as_array().unwrap().len(), 140);
     }
 }

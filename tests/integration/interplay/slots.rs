@@ -41,7 +41,8 @@ fn a_stuck_workload_that_is_edited_again_and_again_loses_its_slot_at_the_timeout
     }
 
     other.await_restarts(1);
-    stuck.await_restarts(4);
+    // Edits that wait for the slot together make one restart.
+    stuck.await_record("its last restart", |it| it["wait"].is_null());
     let versions_with_new_marker = |workload: &Object| {
         let mut versions = workload.versions();
         versions.dedup_by_key(|it| it["spec"]["template"].clone());
@@ -57,7 +58,8 @@ fn a_stuck_workload_that_is_edited_again_and_again_loses_its_slot_at_the_timeout
             .filter_map(version)
             .collect::<Vec<_>>()
     };
-    assert!(versions_with_new_marker(&other)[0] < versions_with_new_marker(&stuck)[3]);
+    let last = versions_with_new_marker(&stuck).pop().unwrap();
+    assert!(versions_with_new_marker(&other)[0] < last);
 }
 
 const PAUSE_PERIOD: &str = "deployment.reloader.stakater.com/pause-period";
