@@ -72,7 +72,7 @@ fn a_command_follows_workloads_in_more_namespaces_than_it_has_descriptors() {
         let mut command = namespaces[0].cli_command();
         command.args([verb, "deploy", "-A", "-l", "tier=web", "-o", "json"]);
         let output = with_descriptors(128, &command).run();
-        assert!(!output.stderr.contains("retrying"), "{}", output.stderr);
+        assert!(!output.stderr.contains("descriptors"), "{}", output.stderr);
         assert_eq!(output.json()["items"].as_array().unwrap().len(), 140);
     }
 }

@@ -233,8 +233,10 @@ fn an_undo_outlasts_the_failed_revision_and_ends_when_either_of_its_sources_is_c
     web.release();
     await_modes(web, &["a", "bad"]);
     web.annotate(HOLD, None);
-    web.miss_deadline();
+    web.annotate("reroll/bake", "1h");
+    web.crash_a_pod();
     web.await_status("waiting", "undone");
+    web.roll_out();
 
     web.patch(json!({"spec": {"revisionHistoryLimit": 0}}));
     eventually("the failed revision to go", || {
