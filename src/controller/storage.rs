@@ -8,7 +8,7 @@ use crate::index::Watch;
 use crate::watch::{Query, share_an_etcd};
 
 /// How long a list waits for the answer.
-pub(super) const PATIENCE: Duration = Duration::from_secs(3);
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Holds the first watch whose list answered, with which all others are compared.
 #[derive(Default)]
