@@ -12,6 +12,6 @@ kubectl rollout status "${controller[@]}" "${TIMEOUT[@]}"
 scripts/node-test/secret.sh
 
 step "The packaged chart takes that installation over, with no value set"
-helm install reroll "dist/reroll-$1.tgz" --namespace reroll >/dev/null
+helm install reroll "dist/reroll-$1.tgz" --namespace reroll --force-conflicts >/dev/null
 kubectl rollout status "${controller[@]}" "${TIMEOUT[@]}"
 expect "the image is of this version" "reroll $1" kubectl exec "${controller[@]}" -- /reroll --version
