@@ -22,7 +22,7 @@ const QUIET_FAILURES: u32 = 3;
 const RECHECK: Duration = Duration::from_secs(30);
 
 impl Actor {
-    /// Goes on until it is aborted.
+    /// Goes on until it is aborted. Thousands can wait for a permit, so each larger step is boxed.
     pub(crate) async fn keep_snapshot(
         &self,
         id: &SourceId,
@@ -32,27 +32,37 @@ impl Actor {
         let (mut backoff, mut reported) = (Backoff::default(), String::new());
         loop {
             let permit = permits.acquire().await;
-            // Unboxed, it would be part of each of the thousands that can wait for a permit.
             let made = Box::pin(self.make_snapshot(id, order)).await;
             drop(permit);
-            let delay = match made {
-                Ok(()) => RECHECK,
-                Err(why) => {
-                    if backoff.failures() >= QUIET_FAILURES && why != reported {
-                        reported.clone_from(&why);
-                        // The receiver is gone only when the controller is ending.
-                        let _ = self
-                            .inputs
-                            .send(Input::SnapshotObstructed(id.clone(), why))
-                            .await;
-                    }
-                    backoff.fail_up_to(LONGEST_DELAY)
-                }
-            };
-            if self.pause(delay).await.is_err() {
+            if Box::pin(self.rest_after(id, made, &mut backoff, &mut reported))
+                .await
+                .is_err()
+            {
                 return;
             }
         }
+    }
+
+    /// Tells of a failure once for each cause in a row, and waits for the next try.
+    async fn rest_after(
+        &self,
+        id: &SourceId,
+        made: Result<(), String>,
+        backoff: &mut Backoff,
+        reported: &mut String,
+    ) -> Result<(), Interrupted> {
+        let Err(why) = made else {
+            return self.pause(RECHECK).await;
+        };
+        if backoff.failures() >= QUIET_FAILURES && why != *reported {
+            reported.clone_from(&why);
+            // The receiver is gone only when the controller is ending.
+            let _ = self
+                .inputs
+                .send(Input::SnapshotObstructed(id.clone(), why))
+                .await;
+        }
+        self.pause(backoff.fail_up_to(LONGEST_DELAY)).await
     }
 
     /// The error is a sentence for the user.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Watch;
+use super::{Packing, Watch};
 use crate::accessor::RevisionKind;
 use crate::fingerprint::{
     Digest, Name, Revision, RevisionId, Selection, SourceId, SourceKind, SourceSnapshot,
@@ -75,6 +75,7 @@ pub(crate) struct Pins {
     snapshots: BTreeMap<SourceId, (SourceSnapshot, u64)>,
     /// By namespace and name.
     unpinned: BTreeMap<(Name, Name), (UnpinnedPod, u64)>,
+    packings: (Packing, Packing),
 }
 
 impl Pins {
@@ -111,6 +112,15 @@ impl Pins {
                 .retain(|id, it| id.kind != kind || stays(&id.namespace, it.1)),
             PinResource::UnpinnedPods => self.unpinned.retain(|key, it| stays(&key.0, it.1)),
         }
+    }
+
+    pub fn pack(&mut self) {
+        self.packings
+            .0
+            .pack(self.revisions.len(), &mut self.revisions);
+        self.packings
+            .1
+            .pack(self.snapshots.len(), &mut self.snapshots);
     }
 
     pub fn snapshot(&self, id: &SourceId) -> Option<&SourceSnapshot> {

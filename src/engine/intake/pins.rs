@@ -54,6 +54,7 @@ impl Engine {
         began: u64,
     ) {
         self.cluster.pins.drop_unlisted(resource, watch, began);
+        self.cluster.pins.pack();
         self.cluster.watches_mut().list_ended(watch, true);
         self.review_revisions(Some(watch));
     }
