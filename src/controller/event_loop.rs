@@ -63,7 +63,7 @@ pub struct EventLoop<'a> {
     inputs: mpsc::Receiver<Input>,
     leadership: Leadership,
     /// Present while we lead.
-    actor: Option<Actor>,
+    actor: Option<Arc<Actor>>,
     is_draining: bool,
     traffic: Traffic,
     writes: JoinSet<Written>,
@@ -254,7 +254,7 @@ impl<'a> EventLoop<'a> {
             self.term_tasks
                 .spawn(publish::settings(self.shared.clone()));
         }
-        self.actor = Some(actor);
+        self.actor = Some(Arc::new(actor));
     }
 
     fn decide_as_standby(&mut self) {
@@ -400,8 +400,12 @@ impl<'a> EventLoop<'a> {
     }
 
     /// Ends the errand if it is running, and starts it anew if there is an `order`.
-    fn direct<T, F>(&mut self, errand: Errand, order: Option<T>, run: impl FnOnce(Actor, T) -> F)
-    where
+    fn direct<T, F>(
+        &mut self,
+        errand: Errand,
+        order: Option<T>,
+        run: impl FnOnce(Arc<Actor>, T) -> F,
+    ) where
         F: Future<Output = ()> + Send + 'static,
     {
         if let Some(running) = self.errands.remove(&errand) {
