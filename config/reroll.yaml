@@ -18,7 +18,7 @@ podName: null
 
 # ---- Restarts ----
 
-# How to restart a workload: annotations, env-vars, evict or notify
+# How to restart a workload: annotations, env-vars, rollout-restart, evict or notify
 reloadStrategy: annotations
 
 # Which keys of a source count: referenced (those the pods can see) or all
@@ -113,9 +113,16 @@ isOpenshift: auto
 # Restart when the Secrets Store CSI driver rotates a secret
 enableCsiIntegration: false
 
-# More kinds to restart: a list of group, version, kind, podTemplate and,
-# optionally, readyCondition and plural
+# Restart what these operators own: cloudnativepg, eck, knative, kruise,
+# leaderworkerset, prometheus, rabbitmq, strimzi
+operators: []
+
+# More kinds to restart: a list of group, kind, and either podTemplate or
+# podLabels with restartAnnotation
 customWorkloads: []
+
+# More kinds for reroll/sources to name: a list of group, kind and content
+customSources: []
 
 # ---- Logs and metrics ----
 

@@ -2,7 +2,9 @@
 //! and how to read its progress. No other module asks which kind it has.
 
 mod argo;
+mod custom_source;
 pub mod json;
+mod served;
 mod status;
 
 use std::cmp::Ordering;
@@ -12,10 +14,12 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
+pub use custom_source::{CustomSourceKind, Scope};
+pub(crate) use served::{GroupVersion, Served, group_of};
 pub use status::{Concurrency, Progress, Status};
 
 use crate::api::escape;
-use crate::settings::{CustomWorkload, Detect, Settings};
+use crate::settings::{CustomWorkload, Detect, RestartAnnotation, Settings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Restart {
@@ -35,7 +39,7 @@ pub enum Origin {
     Extension,
     /// Used if the cluster turns out to serve it.
     Detected,
-    /// Listed under `customWorkloads`.
+    /// Listed under `customWorkloads`, or in a preset.
     Custom,
 }
 
@@ -68,8 +72,10 @@ pub struct Accessor {
     /// The object's `kind`.
     pub name: String,
     pub singular: String,
+    /// As configured, which for a custom kind may be no more than `group/`.
     pub api_version: String,
-    /// A JSON pointer.
+    pub(crate) version: GroupVersion,
+    /// A JSON pointer; empty for a kind that is described by its pods.
     pub pod_template: String,
     pub restart: Restart,
     /// A JSON pointer to a time which, when set, restarts the pods and leaves the template alone.
@@ -84,14 +90,17 @@ pub struct Accessor {
     /// For a custom kind, discovery may have to supply it.
     pub plural: OnceLock<String>,
     short_name: Option<&'static str>,
-    ready_condition: Option<String>,
+    /// What describes a custom kind.
+    pub(crate) entry: Option<CustomWorkload>,
     read_status: fn(&Accessor, &Value) -> Status,
 }
 
 impl Accessor {
     fn new(api_version: &str, name: &str, read_status: fn(&Self, &Value) -> Status) -> Self {
         let singular = name.to_ascii_lowercase();
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         Self {
+            version: GroupVersion::new(group, version),
             name: name.into(),
             plural: format!("{singular}s").into(),
             singular,
@@ -104,16 +113,13 @@ impl Accessor {
             revisions: None,
             origin: Origin::BuiltIn,
             short_name: None,
-            ready_condition: None,
+            entry: None,
             read_status,
         }
     }
 
     fn custom(entry: &CustomWorkload) -> Self {
-        let api_version = match entry.group.as_str() {
-            "" => entry.version.clone(),
-            group => format!("{group}/{}", entry.version),
-        };
+        let api_version = format!("{}/{}", entry.group, entry.version);
         Self {
             pod_template: entry.pod_template.clone(),
             origin: Origin::Custom,
@@ -121,7 +127,7 @@ impl Accessor {
                 .plural
                 .clone()
                 .map_or_else(OnceLock::new, OnceLock::from),
-            ready_condition: entry.ready_condition.clone(),
+            entry: Some(entry.clone()),
             ..Self::new(&api_version, &entry.kind, status::custom)
         }
     }
@@ -135,9 +141,32 @@ impl Accessor {
     }
 
     pub fn group(&self) -> &str {
-        self.api_version
-            .split_once('/')
-            .map_or("", |(group, _)| group)
+        &self.version.group
+    }
+
+    /// How its operator is asked for a restart, if the kind is described by its pods.
+    pub(crate) fn restart_annotation(&self) -> Option<&RestartAnnotation> {
+        self.entry.as_ref()?.restart_annotation.as_ref()
+    }
+
+    pub(crate) fn is_described_by_pods(&self) -> bool {
+        self.restart_annotation().is_some()
+    }
+
+    /// Null if the object, or its kind, has none.
+    pub(crate) fn template_in<'a>(&self, object: &'a Value) -> &'a Value {
+        let template = object.pointer(&self.pod_template);
+        template
+            .filter(|_| !self.is_described_by_pods())
+            .unwrap_or(&Value::Null)
+    }
+
+    /// Whether a manifest with this `apiVersion` and `kind` is one of this kind.
+    pub(crate) fn is_in(&self, api_version: &str, kind: &str) -> bool {
+        let wanted = self.version.wanted.as_deref();
+        self.name == kind
+            && group_of(api_version) == self.group()
+            && wanted.is_none_or(|wanted| wanted == api_version)
     }
 
     /// The plural, or the singular until discovery has found it.
@@ -147,7 +176,7 @@ impl Accessor {
 
     /// The path that lists this kind in one namespace, or in all.
     pub fn collection(&self, namespace: Option<&str>) -> String {
-        collection(&self.api_version, self.resource(), namespace)
+        collection(&self.version.api_version(), self.resource(), namespace)
     }
 
     /// Takes kubectl's spellings: `deploy`, `Deployment`, `deployments`, `deployments.apps`.
@@ -155,8 +184,8 @@ impl Accessor {
         let word = word.to_ascii_lowercase();
         let (name, group) = word.split_once('.').unwrap_or((&word, self.group()));
         // As for kubectl, the version may stand before the group.
-        let versioned = self
-            .api_version
+        let api_version = self.version.api_version();
+        let versioned = api_version
             .split_once('/')
             .map(|(group, version)| format!("{version}.{group}"));
         (group == self.group() || Some(group) == versioned.as_deref())
@@ -233,6 +262,7 @@ pub struct Kinds {
     /// Known even when switched off: a CronJob's runs are Jobs.
     pub job: Kind,
     pub cronjob: Kind,
+    custom_sources: Vec<Arc<CustomSourceKind>>,
 }
 
 impl Kinds {
@@ -297,12 +327,14 @@ impl Kinds {
         }
         let ignored = &settings.ignored_workload_types;
         enabled.retain(|kind| !ignored.iter().any(|plural| plural == kind.resource()));
-        for custom in settings.custom_workloads.iter().map(Accessor::custom) {
+        for custom in settings.custom_kinds().map(Accessor::custom) {
             // One object under two accessors would be restarted twice.
             enabled.retain(|kind| (&kind.name, kind.group()) != (&custom.name, custom.group()));
             enabled.push(kind(custom));
         }
+        let custom_sources = settings.custom_sources.iter().map(CustomSourceKind::new);
         Self {
+            custom_sources: custom_sources.map(Arc::new).collect(),
             enabled,
             deployment,
             job,
@@ -316,6 +348,18 @@ impl Kinds {
 
     pub fn is_enabled(&self, kind: &Kind) -> bool {
         self.enabled.contains(kind)
+    }
+
+    pub(crate) fn described_by_pods(&self) -> impl Iterator<Item = &Kind> {
+        self.enabled.iter().filter(|it| it.is_described_by_pods())
+    }
+
+    pub(crate) fn custom_sources(&self) -> &[Arc<CustomSourceKind>] {
+        &self.custom_sources
+    }
+
+    pub(crate) fn find_custom_source(&self, word: &str) -> Option<&Arc<CustomSourceKind>> {
+        self.custom_sources.iter().find(|kind| kind.is_called(word))
     }
 
     /// The enabled kind that kubectl would take `word` for.

@@ -73,6 +73,10 @@ pub struct Status {
     pub(crate) revision: Option<Box<str>>,
     /// This is the status of a Rollout, standing in for that of the Deployment that it refers to.
     pub(super) is_borrowed: bool,
+    /// For a kind that is described by its pods: one is not ready, or we cannot see them yet.
+    pub(crate) has_unready_pod: bool,
+    /// A changed template may be applied to running pods, with no restart.
+    pub(crate) updates_in_place: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,7 +99,7 @@ impl Status {
 
     /// The progress of the rollout of `generation`.
     pub fn progress(&self, generation: i64) -> Progress {
-        let progress = if self.covers(generation) {
+        let progress = if self.covers(generation) && !self.has_unready_pod {
             self.progress.clone()
         } else {
             Progress::Rolling
@@ -124,7 +128,7 @@ impl Status {
 
     /// A changed template leaves no old pod behind.
     pub fn replaces_every_pod(&self) -> bool {
-        self.on_hold.is_none() && self.partition == 0
+        self.on_hold.is_none() && self.partition == 0 && !self.updates_in_place
     }
 
     /// A changed template replaces at least one pod.
@@ -338,19 +342,36 @@ pub(super) fn cronjob(_: &Accessor, object: &Value) -> Status {
 /// A false condition is no failure: many kinds report one while they roll. Only time fails these.
 pub(super) fn custom(accessor: &Accessor, object: &Value) -> Status {
     let status = &object["status"];
-    let ready = accessor
-        .ready_condition
-        .as_deref()
-        .map(|name| condition(status, name));
+    let entry = accessor.entry.as_ref();
+    let ready = entry.and_then(|it| Some(condition(status, it.ready_condition.as_ref()?)));
+    let is_ready = ready.is_none_or(|ready| ready["status"] == "True");
+    if accessor.is_described_by_pods() {
+        // The rest is filled in from its pods.
+        return Status {
+            progress: complete_if(is_ready),
+            ..Status::default()
+        };
+    }
+    let replicas = number(&object["spec"]["replicas"]);
+    let count_at =
+        |pointer: &Option<String>| Some(object.pointer(pointer.as_ref()?).map_or(0, count));
+    let updated = entry.and_then(|it| count_at(&it.ready_replicas));
+    let all = replicas.unwrap_or(1);
+    let expected = entry
+        .and_then(|it| count_at(&it.expected_replicas))
+        .unwrap_or(all);
+    let is_done = is_ready && updated.is_none_or(|it| it >= expected);
     let of_condition = ready.and_then(|ready| number(&ready["observedGeneration"]));
     let observed_generation = of_condition.or_else(|| number(&status["observedGeneration"]));
     Status {
         observed_generation,
-        progress: complete_if(ready.is_none_or(|ready| ready["status"] == "True")),
-        replicas: number(&object["spec"]["replicas"]),
-        has_old_pods: ready.is_some_and(|ready| ready["status"] != "True"),
+        progress: complete_if(is_done),
+        replicas,
+        partition: all.saturating_sub(expected).max(0),
+        updates_in_place: entry.is_some_and(|it| it.updates_in_place),
+        has_old_pods: !is_done,
         // Without a generation, the condition from before a restart would pass for its outcome.
-        opaque: ready.is_none() || observed_generation.is_none(),
+        opaque: (ready.is_none() && updated.is_none()) || observed_generation.is_none(),
         ..Status::default()
     }
 }

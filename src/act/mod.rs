@@ -6,8 +6,9 @@ pub(crate) mod dry_run;
 mod evict;
 mod job;
 pub(crate) mod leadership;
-mod owners;
+pub(crate) mod owners;
 pub(crate) mod patch;
+mod pod_request;
 mod selected;
 mod snapshot;
 

@@ -4,9 +4,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::accessor::collection;
+use crate::accessor::{collection, group_of};
 use crate::api::{Api, ApiError, escape};
-use crate::fingerprint::{OwnedObject, Owner, Pod, WorkloadId};
+use crate::fingerprint::{Digest, OwnedObject, Owner, Pod, WorkloadId};
+use crate::index::Traced;
 use crate::settings::is_dns_subdomain;
 use crate::watch::discover_plural;
 
@@ -29,6 +30,15 @@ pub(super) struct Owners<'a> {
     known: BTreeMap<Owner, Ownership>,
     /// By API version and kind.
     plurals: BTreeMap<(String, String), String>,
+}
+
+/// The digests of the UIDs from `owner` up to the workload, or none if it leads elsewhere.
+pub(crate) async fn trace(api: &Api, workload: &WorkloadId, uid: &str, owner: &Owner) -> Traced {
+    let mut owners = Owners::new(api, workload);
+    owners.workload_uid = Some(uid.into());
+    owners.trace(owner).await?;
+    let chain = owners.known.iter().filter(|(_, it)| **it == Ownership::Own);
+    Ok(chain.map(|(owner, _)| Digest::of([&owner.uid])).collect())
 }
 
 impl<'a> Owners<'a> {
@@ -65,7 +75,10 @@ impl<'a> Owners<'a> {
         let (mut chain, mut next) = (Vec::new(), Some(controller.clone()));
         let ownership = loop {
             let Some(owner) = next else {
-                break Ownership::Foreign;
+                break match chain.last().is_some_and(|it| self.stands_in(it)) {
+                    true => Ownership::Own,
+                    false => Ownership::Foreign,
+                };
             };
             match self.known.get(&owner) {
                 Some(Ownership::Own) => break Ownership::Own,
@@ -94,6 +107,16 @@ impl<'a> Owners<'a> {
         Ok(())
     }
 
+    /// Whether the workload's kind lets a chain end here, at an object that only a label ties to it.
+    fn stands_in(&self, owner: &Owner) -> bool {
+        let (kind, group) = (&self.workload.kind, group_of(&owner.api_version));
+        let is_listed = kind
+            .entry
+            .iter()
+            .any(|it| it.has_owner_kind(group, &owner.kind));
+        is_listed && kind.is_described_by_pods() && group == kind.group()
+    }
+
     async fn workload_uid(&mut self) -> Result<String, String> {
         if let Some(uid) = &self.workload_uid {
             return Ok(uid.clone());
@@ -114,9 +137,13 @@ impl<'a> Owners<'a> {
         let objects = collection(&owner.api_version, &plural, Some(&self.workload.namespace));
         let path = format!("{objects}/{}", escape(&owner.name));
         match self.api.get_metadata::<OwnedObject>(&path).await {
-            Ok(object) if object.uid() == owner.uid => Ok(object.into_controller()),
-            Err(error) if !error.is_not_found() => Err(error),
-            _ => Ok(None),
+            Ok(object) if object.uid() != owner.uid => Ok(None),
+            Ok(object) if self.workload.kind.is_described_by_pods() => {
+                Ok(object.main_owner().cloned())
+            }
+            Ok(object) => Ok(object.into_controller()),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
         }
     }
 

@@ -9,7 +9,8 @@ use serde_json::{Map, Value, json};
 use crate::api::Patch;
 use crate::engine::{Action, Marker, Write};
 use crate::fingerprint::{
-    Container, MARKER_ANNOTATION, RECORD_ANNOTATION, Revision, SourceId, Workload, variable_name,
+    Container, MARKER_ANNOTATION, Marks, RECORD_ANNOTATION, Revision, SourceId, Workload,
+    variable_name,
 };
 
 /// The patch for a write in place, conditional on the workload's resourceVersion.
@@ -57,6 +58,9 @@ pub fn for_write(write: &Write, paused_at_annotation: &str) -> Patch {
                 Some(Patch::Merge(edit)) => edit,
                 _ => json!({}),
             };
+            if let Some(request) = patch["metadata"]["annotations"].as_object_mut() {
+                annotations.append(request);
+            }
             patch["metadata"] = json!({"resourceVersion": version, "annotations": annotations});
             if let Some(since) = paused {
                 patch["spec"]["paused"] = json!(since.is_some());
@@ -95,10 +99,12 @@ fn for_marker(workload: &Workload, marker: &Marker) -> Patch {
     let template = &workload.id.kind.pod_template;
     match marker {
         Marker::Field { pointer, time } => Patch::Merge(nest(pointer, json!(time))),
+        Marker::Entry { map, key, value } => Patch::Merge(nest(map, json!({key: value}))),
         Marker::Annotation { source, hash, at } => {
+            let (kind, name) = source.kind_and_name();
             let value = LastReloadedFrom {
-                r#type: source.kind.name().to_ascii_uppercase(),
-                name: &source.name,
+                r#type: kind.to_ascii_uppercase(),
+                name,
                 namespace: &source.namespace,
                 hash,
                 container_refs: target(workload, source)
@@ -166,15 +172,18 @@ fn for_undo(workload: &Workload, failed: &Revision, fallback: &Revision) -> Patc
     let template = &workload.id.kind.pod_template;
     let remove = |path: String| json!({"op": "remove", "path": path});
     let mut edits = Vec::new();
-    if failed.marks.annotation.is_some() {
-        let path = format!(
-            "{template}/metadata/annotations/{}",
-            pointer_segment(MARKER_ANNOTATION)
-        );
-        edits.push(match &fallback.marks.annotation {
-            Some(earlier) => operation("replace", &path, json!(earlier)),
-            None => remove(path),
-        });
+    let values = failed
+        .marks
+        .annotations
+        .iter()
+        .zip(&fallback.marks.annotations);
+    for (key, values) in Marks::ANNOTATIONS.into_iter().zip(values) {
+        let path = format!("{template}/metadata/annotations/{}", pointer_segment(key));
+        match values {
+            (_, Some(earlier)) => edits.push(operation("add", &path, json!(earlier))),
+            (Some(_), None) => edits.push(remove(path)),
+            (None, None) => {}
+        }
     }
     for (index, container) in workload.template.containers.iter().enumerate() {
         let env = format!("{template}/spec/containers/{index}/env");

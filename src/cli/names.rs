@@ -10,6 +10,8 @@ use crate::text::{quoted, suggestion};
 pub enum AnyKind {
     Workload(Kind),
     Source(SourceKind),
+    /// By its kind in lower case.
+    CustomSource(String),
 }
 
 /// One object, or with no name all of a kind.
@@ -72,19 +74,14 @@ fn object_name(name: &str) -> anyhow::Result<String> {
 
 fn find_kind(word: &str, kinds: &Kinds) -> anyhow::Result<AnyKind> {
     let word = word.trim().to_lowercase();
-    let is_called = |kind: &SourceKind| {
-        let short = match kind {
-            SourceKind::ConfigMap => "cm",
-            SourceKind::Secret => "secret",
-            SourceKind::SecretProviderClass => "spc",
-        };
-        [short, kind.singular(), kind.plural()].contains(&word.as_str())
-    };
-    if let Some(kind) = SourceKind::ALL.into_iter().find(is_called) {
+    if let Some(kind) = SourceKind::called(&word) {
         return Ok(AnyKind::Source(kind));
     }
     if let Some(kind) = kinds.find(&word) {
         return Ok(AnyKind::Workload(kind.clone()));
+    }
+    if let Some(kind) = kinds.find_custom_source(&word) {
+        return Ok(AnyKind::CustomSource(kind.singular.clone()));
     }
     let workloads = kinds.enabled().iter().map(|kind| kind.singular.as_str());
     let known = workloads

@@ -47,7 +47,7 @@ impl ObjectRef {
 
     /// Adds the namespace if it is not `home`.
     pub fn seen_from(&self, home: &str) -> String {
-        match self.namespace == home {
+        match self.namespace == home || self.namespace.is_empty() {
             true => self.short(),
             false => format!("{} in {}", self.short(), self.namespace),
         }
@@ -66,10 +66,12 @@ impl From<&WorkloadId> for ObjectRef {
 
 impl From<&SourceId> for ObjectRef {
     fn from(id: &SourceId) -> Self {
+        let (singular, name) = id.kind_and_name();
+        let is_custom = id.kind == crate::fingerprint::SourceKind::Custom;
         Self {
             namespace: id.namespace.to_string(),
-            kind: id.kind.name().into(),
-            name: id.name.to_string(),
+            kind: if is_custom { singular } else { id.kind.name() }.into(),
+            name: name.into(),
         }
     }
 }

@@ -38,6 +38,9 @@ pub async fn run(session: &Session, args: &StatusArgs) -> anyhow::Result<()> {
                 "status shows workloads; `explain {}/NAME` shows a source's users",
                 kind.singular()
             ),
+            AnyKind::CustomSource(kind) => {
+                bail!("status shows workloads; `explain {kind}/NAME` shows a source's users")
+            }
         }
     }
     targets.retain(|target| target.name.is_some());

@@ -39,6 +39,7 @@ const SNAPSHOTS_AT_ONCE: usize = 8;
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Errand {
     Evict(WorkloadId),
+    AnnotatePods(WorkloadId),
     WatchPods(WorkloadId),
     Snapshot(SourceId),
 }
@@ -312,6 +313,17 @@ impl<'a> EventLoop<'a> {
                 let errand = Errand::Evict(id.clone());
                 self.direct(errand, order, async move |actor, order| {
                     actor.evict(&id, &order).instrument(id.span()).await
+                });
+            }
+            Effect::Trace(trace) => {
+                let (span, inputs) = (trace.workload.span(), self.sender.clone());
+                let answer = lookups().trace(trace, inputs).instrument(span);
+                self.background.spawn(task::small(answer));
+            }
+            Effect::AnnotatePods(id, order) => {
+                let errand = Errand::AnnotatePods(id.clone());
+                self.direct(errand, order, async move |actor, order| {
+                    actor.annotate_pods(&id, order).instrument(id.span()).await
                 });
             }
             Effect::WatchPods(id, selector) => {

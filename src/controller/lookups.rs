@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
+use serde::de::IgnoredAny;
+use tokio::sync::{Semaphore, mpsc};
 
 use super::Services;
+use crate::act::owners;
 use crate::api::ApiError;
-use crate::engine::{LivePods, PodSummary};
-use crate::fingerprint::{Fingerprinter, Pod, SourceId, WorkloadId};
+use crate::engine::{Input, LivePods, OwnerTrace, PodSummary};
+use crate::fingerprint::{Fingerprinter, Pod, SourceId, SourceKind, WorkloadId};
 use crate::index::{Resource, Watch, WatchEvent};
 use crate::pace::Backoff;
 use crate::watch::{List, Query};
@@ -39,6 +41,13 @@ impl Lookups {
         loop {
             match self.read_source(id).await {
                 Ok(event) => return event,
+                // A custom kind can cease to be served, and then has nothing to say.
+                Err(error)
+                    if id.kind == SourceKind::Custom
+                        && (error.is_not_found() || error.is_forbidden()) =>
+                {
+                    return WatchEvent::Hidden { version: 0 };
+                }
                 Err(error) => {
                     let (namespace, source) = (&*id.namespace, id.to_string());
                     tracing::warn!(namespace, source, %error, "cannot read a source; trying again");
@@ -52,24 +61,57 @@ impl Lookups {
     async fn read_source(&self, id: &SourceId) -> Result<WatchEvent, ApiError> {
         let _permit = self.permits.acquire().await;
         let settings = &self.shared.settings;
+        let Some(resource) = Resource::of_source(id, self.fingerprinter.kinds.custom_sources())
+        else {
+            return Ok(WatchEvent::Hidden { version: 0 });
+        };
         let watch = Watch {
-            resource: Resource::Source(id.kind),
+            resource,
             namespace: Some(id.namespace.clone()),
         };
         let mut list = List::new(
             &self.shared.api,
-            Query::of_watch(&watch, settings).named(&id.name),
+            Query::of_watch(&watch, settings).named(id.kind_and_name().1),
         );
         let mut found = None;
         while let Some(json) = list.next().await? {
-            found = Some(self.fingerprinter.source(id.kind, &json));
+            found = Some(self.fingerprinter.any_source(id, &json));
         }
         let version = list.version().parse().unwrap_or_default();
         Ok(match found {
-            Some(Ok((_, source))) => WatchEvent::Present(source),
+            Some(Ok(source)) => WatchEvent::Present(source),
             None if settings.resource_label_selector.is_none() => WatchEvent::Deleted { version },
             Some(Err(_)) | None => WatchEvent::Hidden { version },
         })
+    }
+
+    /// Keeps trying while the workload exists, and tells each new reason why it cannot answer.
+    pub async fn trace(self, trace: Arc<OwnerTrace>, inputs: mpsc::Sender<Input>) {
+        let (api, mut backoff, mut told) = (&self.shared.api, Backoff::default(), None);
+        loop {
+            let permit = self.permits.acquire().await;
+            let traced = Box::pin(owners::trace(
+                api,
+                &trace.workload,
+                &trace.workload_uid,
+                &trace.owner,
+            ))
+            .await;
+            drop(permit);
+            let is_answer = traced.is_ok();
+            if told.replace(traced.clone()).as_ref() != Some(&traced) {
+                // The receiver is gone only when the controller is ending.
+                let _ = inputs.send(Input::Traced(trace.clone(), traced)).await;
+            }
+            if is_answer {
+                return;
+            }
+            tokio::time::sleep(backoff.fail()).await;
+            let workload = api.get_metadata::<IgnoredAny>(&trace.workload.path()).await;
+            if workload.is_err_and(|error| error.is_not_found()) {
+                return;
+            }
+        }
     }
 
     pub async fn pods(&self, workload: &WorkloadId, selector: &str) -> Result<PodSummary, String> {

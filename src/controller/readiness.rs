@@ -54,6 +54,11 @@ impl ReadinessProbe {
         self.shared.metrics.forget_watch(watch.resource.plural());
     }
 
+    /// Another watch speaks for the resource.
+    pub fn retired(&self, watch: &Watch) {
+        self.update(watch, None, false);
+    }
+
     fn update(&self, watch: &Watch, state: Option<ListState>, is_measured: bool) {
         let mut down = self.down.lock().unwrap_or_else(PoisonError::into_inner);
         down.all.remove(watch);

@@ -298,7 +298,7 @@ impl Reporter {
 fn subject(workload: &Workload) -> Subject {
     let id = &workload.id;
     Subject {
-        api_version: id.kind.api_version.clone(),
+        api_version: id.kind.version.api_version(),
         kind: id.kind.name.clone(),
         namespace: id.namespace.to_string(),
         name: id.name.to_string(),

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{Mutex, OnceCell, Semaphore};
 
-use crate::accessor::Kind;
 use crate::api::{Api, ApiError};
-use crate::watch::discover;
+use crate::index::Resource;
+use crate::watch::{discover, discover_source};
 
 /// How many of them list, or open their watch, at once. The bound is for each resource, so that
 /// one whose lists hang holds up no other.
@@ -37,13 +37,17 @@ impl Default for Siblings {
 
 impl Siblings {
     /// All who ask while a request is out get its answer.
-    pub async fn discover(&self, api: &Api, kind: &Kind) -> Result<bool, ApiError> {
+    pub async fn discover(&self, api: &Api, resource: &Resource) -> Result<bool, ApiError> {
         let asked = Instant::now();
         let mut last = self.discovery.lock().await;
         if let Some((_, answer)) = last.as_ref().filter(|(came, _)| *came > asked) {
             return answer.clone();
         }
-        let answer = discover(api, kind).await;
+        let answer = match resource {
+            Resource::Workload(kind) => discover(api, kind).await,
+            Resource::CustomSource(kind, _) => discover_source(api, kind).await,
+            _ => Ok(true),
+        };
         *last = Some((Instant::now(), answer.clone()));
         answer
     }

@@ -14,7 +14,7 @@ use super::readiness::ReadinessProbe;
 use super::rewind::Rewind;
 use super::siblings::Siblings;
 use super::storage::{self, StorageProbe};
-use crate::accessor::{Kind, Origin, collection};
+use crate::accessor::Origin;
 use crate::api::{ApiError, escape};
 use crate::engine::{Input, Object};
 use crate::fingerprint::{DecodeError, Fingerprinter, SourceId, SourceKind, object_name};
@@ -86,21 +86,41 @@ impl Runner {
     pub async fn run(self) {
         let (mut backoff, mut was_served) = (Backoff::default(), false);
         loop {
-            if let Resource::Workload(kind) = &self.watch.resource
-                && kind.origin != Origin::BuiltIn
-            {
-                self.until_served(kind, was_served).await;
+            if let Some((kind, api_version)) = self.kind_to_discover() {
+                self.until_served(kind, api_version, was_served).await;
                 was_served = true;
+            }
+            if let Resource::CustomSource(kind, scope) = &self.watch.resource
+                && !kind.may_be(*scope)
+            {
+                self.common.readiness.retired(&self.watch);
+                return self.send(Input::Retired(self.watch.clone())).await;
             }
             self.watch().await;
             tokio::time::sleep(backoff.fail()).await;
         }
     }
 
-    async fn until_served(&self, kind: &Kind, was_served: bool) {
+    /// Its name and API version, if the cluster may lack it.
+    fn kind_to_discover(&self) -> Option<(&str, &str)> {
+        let name = match &self.watch.resource {
+            Resource::Workload(kind) if kind.origin != Origin::BuiltIn => &kind.name,
+            Resource::CustomSource(kind, _) => &kind.entry.kind,
+            _ => return None,
+        };
+        Some((name, Query::api_version(&self.watch.resource)))
+    }
+
+    async fn until_served(&self, name: &str, api_version: &str, was_served: bool) {
+        let resource = &self.watch.resource;
+        let is_detected =
+            matches!(resource, Resource::Workload(it) if it.origin == Origin::Detected);
         let mut backoff = Backoff::default();
         loop {
-            let served = self.siblings.discover(&self.common.shared.api, kind).await;
+            let served = self
+                .siblings
+                .discover(&self.common.shared.api, resource)
+                .await;
             if served == Ok(true) {
                 return;
             }
@@ -109,9 +129,8 @@ impl Runner {
                 absent: served.is_ok(),
             })
             .await;
-            let (name, api_version) = (&*kind.name, &*kind.api_version);
             let delay = match served {
-                Ok(_) if kind.origin == Origin::Detected => {
+                Ok(_) if is_detected => {
                     self.common.readiness.not_needed(&self.watch);
                     if was_served {
                         backoff.fail()
@@ -187,7 +206,7 @@ impl Runner {
         match &self.watch.resource {
             Resource::Workload(kind) => kind.origin == Origin::BuiltIn,
             Resource::Source(kind) => *kind != SourceKind::SecretProviderClass,
-            Resource::Rotations => false,
+            Resource::Rotations | Resource::Pods(_) | Resource::CustomSource(..) => false,
             Resource::Namespaces | Resource::Pinning(_) => true,
         }
     }
@@ -257,6 +276,13 @@ impl Runner {
                 let (id, source) = self.common.fingerprinter.source(*kind, json)?;
                 Object::Source(id, source)
             }
+            Resource::CustomSource(kind, _) => {
+                let (id, source) = self.common.fingerprinter.custom_source(kind, json)?;
+                Object::Source(id, source)
+            }
+            Resource::Pods(kind) => Object::Pod(Box::new(
+                self.common.fingerprinter.operated_pod(kind, json)?,
+            )),
             Resource::Rotations => Object::Rotation(self.common.fingerprinter.rotation(json)?),
             Resource::Workload(kind) => {
                 Object::Workload(Box::new(self.common.fingerprinter.workload(kind, json)?))
@@ -290,11 +316,12 @@ impl Runner {
     /// request only where deletions restart.
     async fn may_be_hidden(&self, id: &SourceId) -> bool {
         let settings = &self.common.shared.settings;
-        if settings.resource_label_selector.is_none() || !self.is_built_in() {
+        if settings.resource_label_selector.is_none() || id.kind == SourceKind::SecretProviderClass
+        {
             return false;
         }
-        let sources = collection("v1", id.kind.plural(), Some(&id.namespace));
-        let path = format!("{sources}/{}", escape(&id.name));
+        let sources = Query::collection(&self.watch.resource, Some(&id.namespace));
+        let path = format!("{sources}/{}", escape(id.kind_and_name().1));
         let is_gone = async || {
             self.common
                 .shared

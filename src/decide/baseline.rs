@@ -1,7 +1,7 @@
 //! What a workload's pods were given when they started, source by source.
 
 use super::{Change, ChangeKind, Triggers, Use, compare};
-use crate::fingerprint::{Content, Digest, Selection, SourceId};
+use crate::fingerprint::{Content, Digest, Reference, Selection, SourceId};
 use crate::index::Lookup;
 
 /// How many deleted sources that only a pattern matched are remembered, in case they come back.
@@ -175,6 +175,18 @@ impl Baseline {
             },
             _ => Seen::UNKNOWN_CONTENT,
         };
+    }
+
+    /// What its pods referenced, as far as that counted.
+    pub(crate) fn references(&self) -> Box<[Reference]> {
+        let reference = |entry: &Entry| {
+            let visible = match &entry.seen {
+                Seen::Keys { selection, .. } => selection.clone(),
+                Seen::Absent | Seen::Summary { .. } => Selection::all(),
+            };
+            Reference::remembered(entry.id.clone(), visible)
+        };
+        self.entries.iter().map(reference).collect()
     }
 
     /// One digest for all of it.

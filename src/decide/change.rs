@@ -134,7 +134,7 @@ pub fn compare(seen: &Seen, now: &Use, triggers: Triggers) -> Option<Change> {
 /// For people: `configmap/app changed (keys a, b); secret/db was created`.
 pub fn describe(changes: &[Change], home: &str) -> String {
     let sentence = |change: &Change| {
-        let source = change.source.relative_to(home);
+        let source = change.source.shown_in(home);
         let verb = match change.kind {
             ChangeKind::Changed => "changed",
             ChangeKind::Created => "was created",

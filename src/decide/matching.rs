@@ -39,13 +39,16 @@ pub enum Skip {
     OptedOut,
     #[error("no annotation of the workload covers it")]
     NotOptedIn,
+    #[error("the workload's operator has made it, and restarts for it by itself")]
+    MadeByOperator,
 }
 
 /// The verdict on one source. The first step that gives an answer wins, in Reloader's order.
 pub fn usage<'a>(workload: &Workload, id: &SourceId, lookup: Lookup<'a>) -> Result<Use<'a>, Skip> {
     let (policy, source) = (&workload.policy, lookup.source());
     let rules = policy.rules(id.kind);
-    let is_extra = policy.extras.contains(id);
+    let extra_rule = policy.extra_rule(id);
+    let is_extra = extra_rule.is_some();
     let is_local = id.namespace == workload.id.namespace;
     if let Some(why) = workload.exempt {
         return Err(Skip::Exempt(why));
@@ -63,10 +66,12 @@ pub fn usage<'a>(workload: &Workload, id: &SourceId, lookup: Lookup<'a>) -> Resu
     let reference = workload.template.reference(id);
     let rule = if is_local && rules.named.iter().any(|pattern| pattern.matches(&id.name)) {
         Rule::NamedList
-    } else if is_extra {
-        Rule::WaveExtra
+    } else if let Some(rule) = extra_rule {
+        rule
     } else if reference.is_none() {
         return Err(Skip::NotReferenced);
+    } else if source.is_some_and(|it| workload.template.owners.contains(&it.owner)) {
+        return Err(Skip::MadeByOperator);
     } else {
         // A source that is not there may come with `match`; its absence is worth recording.
         match (source.map(|source| source.matched), rules.referenced) {
@@ -78,8 +83,8 @@ pub fn usage<'a>(workload: &Workload, id: &SourceId, lookup: Lookup<'a>) -> Resu
         }
     };
 
-    let is_whole =
-        policy.keys == KeyScope::All || matches!(rule, Rule::NamedList | Rule::WaveExtra);
+    let is_whole = policy.keys == KeyScope::All
+        || matches!(rule, Rule::NamedList | Rule::WaveExtra | Rule::Listed);
     let selection = match reference {
         Some(reference) if !is_whole => reference.visible.clone(),
         _ => Selection::all(),

@@ -12,7 +12,9 @@ use super::unmanaged::UnmanagedWorkloads;
 use crate::accessor::{Kind, Kinds, Restart};
 use crate::decide::{Change, ChangeKind, Triggers};
 use crate::fingerprint::{Digest, Fingerprinter, Name, SourceId, SourceKind, Workload, WorkloadId};
-use crate::index::{Pins, Resource, Sources, Stamp, Watch, WatchState, Watches};
+use crate::index::{
+    OperatedPods, Pins, PodGroup, Resource, Sources, Stamp, Watch, WatchState, Watches,
+};
 use crate::pace::later;
 use crate::settings::{CanaryScope, Settings};
 
@@ -31,6 +33,7 @@ pub struct Cluster {
     pub is_leading: bool,
     pub sources: Sources,
     pub pins: Pins,
+    pub pods: OperatedPods,
     pub unmanaged: UnmanagedWorkloads,
     pub rivals: Rivals,
     /// Under a namespace selector, the namespaces that it picks, each with its arrival.
@@ -55,6 +58,7 @@ impl Cluster {
             is_leading: false,
             sources,
             pins: Pins::default(),
+            pods: OperatedPods::default(),
             unmanaged: UnmanagedWorkloads::default(),
             rivals: Rivals::default(),
             namespaces: None,
@@ -143,7 +147,7 @@ impl Cluster {
         workload.is_opted_in()
             && !state.is_going()
             && !self.is_anothers(state)
-            && workload.has_template()
+            && !workload.lacks_lender()
             && self.is_in_scope(&workload.id.namespace)
     }
 
@@ -160,7 +164,7 @@ impl Cluster {
             return false;
         }
         let is_kind_ready = match id.kind.restart {
-            Restart::Patch => true,
+            Restart::Patch => !id.kind.is_described_by_pods() || self.sees_pods_of(id),
             Restart::Recreate => self.recovering.is_some() && !self.is_recovering(id),
             Restart::Trigger => !self.watch_of(&self.kinds.job, &id.namespace).listing,
         };
@@ -169,6 +173,14 @@ impl Cluster {
                 && workload.has_template()
                 && !self.source_watches(workload).any(|watch| watch.listing)
                 && !self.is_listing_for_others(workload))
+    }
+
+    /// For a kind that is described by its pods: whether we know which are this workload's.
+    pub fn sees_pods_of(&self, id: &WorkloadId) -> bool {
+        let watch = self
+            .watches()
+            .covering(Resource::Pods(id.kind.clone()), &id.namespace);
+        watch.complete && !watch.listing && self.pods.of(id).is_none_or(PodGroup::is_traced)
     }
 
     /// Whether every source that might count for the workload can be listed.
@@ -215,7 +227,7 @@ impl Cluster {
         kinds
             .map(move |kind| (Resource::Source(kind), namespace))
             .chain(rotations)
-            .chain(extras.map(|extra| (Resource::Source(extra.kind), &extra.namespace)))
             .map(|(resource, namespace)| self.watches().covering(resource, namespace))
+            .chain(extras.map(|extra| self.watches().showing(extra)))
     }
 }

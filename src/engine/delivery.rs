@@ -12,6 +12,8 @@ pub(crate) enum Delivery {
     /// Set the time at this JSON pointer, which restarts the pods and leaves the template alone.
     Field(&'static str),
     Evict,
+    /// Ask the operator, through the kind's restart annotation.
+    Request,
     /// Delete the Job and create it again.
     Recreate(MarkerPlace),
     /// Start a run of the CronJob.
@@ -25,21 +27,30 @@ pub(crate) enum Delivery {
 pub(crate) enum MarkerPlace {
     Annotation,
     Variable,
+    /// The annotation that `kubectl rollout restart` sets.
+    RestartedAt,
 }
 
 impl Delivery {
     /// The delivery of the next restart. `last` is the restart before it.
     pub fn choose(workload: &Workload, last: Option<&LastRestart>) -> Self {
         let (kind, policy) = (&workload.id.kind, &workload.policy);
+        let has_container = !workload.template.containers.is_empty();
         let place = match (policy.strategy, kind.restart) {
             (Strategy::Notify, _) => return Self::Notify,
+            // Only the operator knows which pod may go when.
+            _ if kind.is_described_by_pods() => return Self::Request,
             (Strategy::Evict, Restart::Patch) => return Self::Evict,
-            (Strategy::EnvVars, _) if !workload.template.containers.is_empty() => {
-                MarkerPlace::Variable
-            }
-            (Strategy::Annotations | Strategy::EnvVars | Strategy::Evict, _) => {
-                MarkerPlace::Annotation
-            }
+            (Strategy::EnvVars, _) if has_container => MarkerPlace::Variable,
+            _ if workload.status.updates_in_place && has_container => MarkerPlace::Variable,
+            (Strategy::RolloutRestart, Restart::Patch) => MarkerPlace::RestartedAt,
+            (
+                Strategy::Annotations
+                | Strategy::EnvVars
+                | Strategy::Evict
+                | Strategy::RolloutRestart,
+                _,
+            ) => MarkerPlace::Annotation,
         };
         // A marker on an aborted Rollout sends its template out again. That is right only if the
         // template was rejected for nothing but the content of our own last restart.
@@ -66,6 +77,7 @@ impl Delivery {
             (Restart::Recreate, _) => Self::Recreate(place),
             (Restart::Trigger, _) => Self::Trigger(place),
             (Restart::Patch, _) if last.evict_until.is_some() => Self::Evict,
+            (Restart::Patch, _) if kind.is_described_by_pods() => Self::Request,
             (Restart::Patch, Some(field)) if is_in_field => Self::Field(field),
             (Restart::Patch, _) => Self::Template(place),
         }
@@ -75,7 +87,11 @@ impl Delivery {
     /// its partition then decide how far the restart gets.
     pub fn relies_on_controller(self) -> bool {
         match self {
-            Self::Template(_) | Self::Field(_) | Self::Recreate(_) | Self::Trigger(_) => true,
+            Self::Template(_)
+            | Self::Field(_)
+            | Self::Request
+            | Self::Recreate(_)
+            | Self::Trigger(_) => true,
             Self::Evict | Self::Notify => false,
         }
     }
@@ -84,7 +100,9 @@ impl Delivery {
     pub fn starts_a_job(self) -> bool {
         match self {
             Self::Recreate(_) | Self::Trigger(_) => true,
-            Self::Template(_) | Self::Field(_) | Self::Evict | Self::Notify => false,
+            Self::Template(_) | Self::Field(_) | Self::Request | Self::Evict | Self::Notify => {
+                false
+            }
         }
     }
 }

@@ -95,7 +95,7 @@ impl Fleet {
             let (kind, name) = behind.workload.split_once('/')?;
             let kind = cluster.kinds.find(kind)?.clone();
             let canary = WorkloadId::new(kind, behind.namespace.clone(), name);
-            let source = SourceId::parse(&behind.source, &waiter.namespace)?;
+            let source = SourceId::parse_any(&behind.source, &waiter.namespace)?;
             let mut changes = self.workloads.get(waiter)?.staleness.changes.iter();
             let change = changes.find(|it| it.source == source && it.content == behind.content)?;
             let went_unseen = cluster.watch_of(&canary.kind, &canary.namespace).complete

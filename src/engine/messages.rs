@@ -11,7 +11,8 @@ use crate::accessor::Kind;
 use crate::decide::Change;
 use crate::fingerprint::pin::PinnedSource;
 use crate::fingerprint::{
-    Digest, Name, Pod, Revision, Rotation, Source, SourceId, Workload, WorkloadId,
+    Digest, Name, OperatedPod, Owner, Pod, Revision, Rotation, Source, SourceId, Workload,
+    WorkloadId,
 };
 use crate::index::{PinObject, Watch, WatchEvent};
 
@@ -22,6 +23,7 @@ pub enum Object {
     Workload(Box<Workload>),
     Namespace(Name),
     Pinning(PinObject),
+    Pod(Box<OperatedPod>),
 }
 
 #[derive(Clone, Debug)]
@@ -67,6 +69,11 @@ pub enum Input {
     BakingPods(WorkloadId, Option<Box<[Pod]>>),
     /// Why this snapshot cannot be made yet.
     SnapshotObstructed(SourceId, String),
+    /// The digests of the UIDs from the owner up to the workload, or none if it leads elsewhere.
+    /// After an error, a later answer follows.
+    Traced(Arc<OwnerTrace>, Result<Box<[Digest]>, String>),
+    /// This watch is for a scope that its kind does not have.
+    Retired(Arc<Watch>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -141,6 +148,27 @@ pub enum Effect {
     /// Starts or ends the making of this snapshot.
     Snapshot(SourceId, Option<Arc<SnapshotOrder>>),
     RevisionWarning(Arc<Revision>, RevisionProblem),
+    /// Answered by [`Input::Traced`].
+    Trace(Arc<OwnerTrace>),
+    /// Replaces any earlier order for this workload.
+    AnnotatePods(WorkloadId, Option<PodRequest>),
+}
+
+/// The question whether a pod's owner leads to a workload.
+#[derive(Debug)]
+pub struct OwnerTrace {
+    pub(crate) workload: WorkloadId,
+    pub(crate) workload_uid: Name,
+    pub(crate) owner: Arc<Owner>,
+}
+
+/// Asks an operator to replace some pods, through an annotation on each.
+#[derive(Debug)]
+pub struct PodRequest {
+    pub(crate) key: String,
+    pub(crate) value: String,
+    /// By name and UID.
+    pub(crate) pods: Vec<(Name, Name)>,
 }
 
 #[derive(Debug)]
@@ -228,6 +256,12 @@ pub enum Marker {
         pointer: &'static str,
         time: Name,
     },
+    /// An entry of the annotations at the JSON pointer `map`.
+    Entry {
+        map: String,
+        key: String,
+        value: Name,
+    },
 }
 
 impl Marker {
@@ -235,6 +269,7 @@ impl Marker {
         match self {
             Self::Annotation { hash, .. } | Self::Variable { hash, .. } => hash,
             Self::Field { time, .. } => time,
+            Self::Entry { value, .. } => value,
         }
     }
 }

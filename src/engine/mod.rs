@@ -35,8 +35,8 @@ pub use counts::Counts;
 pub(crate) use delivery::Delivery;
 pub(crate) use messages::HeldWorkload;
 pub use messages::{
-    Action, Capacity, Effect, Eviction, Input, LivePods, Marker, Object, Observation, PodSummary,
-    Reply, SnapshotOrder, SourceEvent, Write,
+    Action, Capacity, Effect, Eviction, Input, LivePods, Marker, Object, Observation, OwnerTrace,
+    PodRequest, PodSummary, Reply, SnapshotOrder, SourceEvent, Write,
 };
 pub use notice::{Notice, RevisionProblem};
 pub(crate) use rollout::State;
@@ -81,6 +81,8 @@ pub struct Engine {
     borrowed_statuses: BTreeMap<WorkloadId, (WorkloadId, Status)>,
     /// The workloads out of scope that have unreadable annotations, to be reported if that changes.
     unreported: BTreeMap<WorkloadId, Arc<Workload>>,
+    /// The annotated workloads that are left to their owners, until we know whether those have opted in.
+    left_to_owners: BTreeMap<WorkloadId, Arc<Workload>>,
     /// The sources for which a fresh read is out.
     reading: BTreeSet<SourceId>,
     /// When the Jobs that are being recovered stop holding slots.
@@ -107,6 +109,7 @@ impl Engine {
             borrowers: BTreeMap::new(),
             borrowed_statuses: BTreeMap::new(),
             unreported: BTreeMap::new(),
+            left_to_owners: BTreeMap::new(),
             reading: BTreeSet::new(),
             recovery_deadline: None,
             snapshot_orders: BTreeMap::new(),
@@ -133,6 +136,8 @@ impl Engine {
                 feed: watch,
                 absent,
             } => self.on_refused(&watch, absent, now),
+            Input::Retired(watch) => self.on_retired(&watch),
+            Input::Traced(trace, traced) => self.on_traced(&trace, traced, now),
             Input::SeparateEtcds => self.cluster.has_one_etcd = false,
             Input::Leading(is_leading) => self.on_leading(is_leading, now),
             Input::Recovering(jobs) => self.on_recovering(jobs, now),

@@ -74,6 +74,12 @@ pub enum Notice {
     SnapshotChanged(SourceId),
     /// A bake begins, and sees no pod.
     BakeIsBlind,
+    /// An operator has made the workload, and this is what to do.
+    OwnedByOperator(String),
+    /// Why we cannot tell the pods of a kind that is described by them.
+    CannotSeePods(String),
+    /// An operator has been asked for a restart, and no pod can show how that goes.
+    HasNoPods,
 }
 
 /// What is wrong with a pinned revision, whose workload need not have opted in.
@@ -175,6 +181,9 @@ impl Notice {
             Self::CannotUndo(_) => "CannotUndo",
             Self::SnapshotChanged(_) => "SnapshotChanged",
             Self::BakeIsBlind => "BakeIsBlind",
+            Self::OwnedByOperator(_) => "OwnedByOperator",
+            Self::CannotSeePods(_) => "CannotSeePods",
+            Self::HasNoPods => "NoPods",
             Self::WasImmutable(_) => "ImmutableSource",
             Self::ApplyStripsMarker => "ApplyStripsMarker",
             Self::KeepsFlavor(_) => "AdmissionKept",
@@ -219,6 +228,9 @@ impl Notice {
             | Self::CannotUndo(_)
             | Self::SnapshotChanged(_)
             | Self::BakeIsBlind
+            | Self::OwnedByOperator(_)
+            | Self::CannotSeePods(_)
+            | Self::HasNoPods
             | Self::Contested { .. } => true,
             Self::Adopted
             | Self::Absorbed(_)
@@ -328,6 +340,11 @@ impl Notice {
             ),
             Self::BakeIsBlind => "The bake goes by the workload's status alone, and may miss a crash: \
                  reroll may not list its pods, or finds none that it owns"
+                .into(),
+            Self::OwnedByOperator(advice) => advice.clone(),
+            Self::CannotSeePods(why) => format!("Restarts wait, because only its pods show what it uses: {why}"),
+            Self::HasNoPods => "It owns no pod that has its kind's podLabels, so reroll cannot tell how \
+                 the restart goes. If it has pods, correct podLabels or ownerKinds"
                 .into(),
             Self::Resumed => "Resumed: the pause period is over".into(),
             Self::InvalidAnnotation(problem) if problem.holds => {

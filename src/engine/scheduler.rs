@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::queue::Priority;
-use super::reconcile::{Need, Occasion, reconcile};
+use super::reconcile::{Need, Occasion, pod_request, reconcile};
 use super::state::{Attempt, BodyDigest, Clearance, PodCheck, WorkloadState};
 use super::{Capacity, Effect, Engine, Eviction, Notice, Write};
 use crate::decide::record::Outcome;
@@ -25,6 +25,7 @@ impl Engine {
     pub fn poll(&mut self, now: Timestamp, mut capacity: Capacity) -> Vec<Effect> {
         self.queue.wake_due(now);
         self.give_up_on_stalled_lists(now);
+        self.report_owners_without_opt_in();
         if self.recovery_deadline.take_if(|it| *it <= now).is_some() {
             for job in self.cluster.recovering.iter().flatten() {
                 self.queue.mark(job);
@@ -118,6 +119,7 @@ impl Engine {
             self.ask_for(need, &mut state);
         }
         self.direct_eviction(&mut state, decision.eviction);
+        self.direct_pod_request(&mut state, decision.asks_pods);
         self.direct_pod_watch(&mut state, decision.watches_pods);
         let mut sent = None;
         match decision.write {
@@ -218,6 +220,16 @@ impl Engine {
             state.delivering.eviction = due.clone().map(Box::new);
             self.effects
                 .push(Effect::Evict(state.workload.id.clone(), due));
+        }
+    }
+
+    /// Each pod is asked once in a term, so an operator that only removes the annotation starts no loop.
+    fn direct_pod_request(&mut self, state: &mut WorkloadState, due: Option<Timestamp>) {
+        let id = &state.workload.id;
+        let can_tell = due.is_none() || self.cluster.sees_pods_of(id);
+        if can_tell && due != mem::replace(&mut state.delivering.has_asked_pods, due) {
+            let order = due.and_then(|_| pod_request(state, &self.cluster));
+            self.effects.push(Effect::AnnotatePods(id.clone(), order));
         }
     }
 

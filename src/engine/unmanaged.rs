@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::accessor::{Kind, Progress};
-use crate::fingerprint::{Digest, Name, Run, Template, Workload, WorkloadId};
+use crate::fingerprint::{Digest, Name, Operator, Run, Template, Workload, WorkloadId};
 
 pub struct UnmanagedWorkload {
     pub arrival: u64,
@@ -102,8 +102,11 @@ impl UnmanagedWorkloads {
 }
 
 pub fn problems_digest(workload: &Workload) -> Digest {
-    match &*workload.policy.problems {
-        [] => Digest::default(),
-        problems => Digest::of(problems.iter().map(ToString::to_string)),
+    match (workload.problems(), workload.misplaced_under()) {
+        ([], None) => Digest::default(),
+        (problems, operator) => {
+            let problems = problems.iter().map(ToString::to_string);
+            Digest::of(problems.chain(operator.map(Operator::advice)))
+        }
     }
 }

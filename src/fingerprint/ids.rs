@@ -13,9 +13,12 @@ pub enum SourceKind {
     ConfigMap,
     Secret,
     SecretProviderClass,
+    /// Any kind of `customSources`. The source's name is then `kind/name`.
+    Custom,
 }
 
 impl SourceKind {
+    /// Those that are built in.
     pub const ALL: [Self; 3] = [Self::ConfigMap, Self::Secret, Self::SecretProviderClass];
 
     /// The `kind` of the object.
@@ -24,6 +27,7 @@ impl SourceKind {
             Self::ConfigMap => "ConfigMap",
             Self::Secret => "Secret",
             Self::SecretProviderClass => "SecretProviderClass",
+            Self::Custom => "CustomSource",
         }
     }
 
@@ -32,7 +36,19 @@ impl SourceKind {
             Self::ConfigMap => "configmaps",
             Self::Secret => "secrets",
             Self::SecretProviderClass => "secretproviderclasses",
+            Self::Custom => "customsources",
         }
+    }
+
+    /// The built-in kind that kubectl would take `word` for.
+    pub(crate) fn called(word: &str) -> Option<Self> {
+        let mut kinds = Self::ALL.into_iter().zip(["cm", "secret", "spc"]);
+        let is_it = |(kind, short): &(Self, &str)| {
+            [*short, kind.singular(), kind.plural()]
+                .iter()
+                .any(|it| it.eq_ignore_ascii_case(word))
+        };
+        kinds.find(is_it).map(|(kind, _)| kind)
     }
 
     /// As kubectl writes it before a name.
@@ -41,6 +57,7 @@ impl SourceKind {
             Self::ConfigMap => "configmap",
             Self::Secret => "secret",
             Self::SecretProviderClass => "secretproviderclass",
+            Self::Custom => "customsource",
         }
     }
 }
@@ -62,31 +79,63 @@ impl SourceId {
         }
     }
 
+    /// `kind` is in lower case. `namespace` is empty for a cluster-scoped kind.
+    pub(crate) fn custom(kind: &str, namespace: impl Into<Name>, name: &str) -> Self {
+        Self::new(SourceKind::Custom, namespace, format!("{kind}/{name}"))
+    }
+
+    /// Its kind in lower case, and the object's own name.
+    pub(crate) fn kind_and_name(&self) -> (&str, &str) {
+        let custom = self
+            .name
+            .split_once('/')
+            .filter(|_| self.kind == SourceKind::Custom);
+        custom.unwrap_or((self.kind.singular(), &self.name))
+    }
+
     /// `kind/name` as seen from the namespace `home`; `kind/namespace/name` if it lies elsewhere.
     pub fn relative_to(&self, home: &str) -> String {
         if &*self.namespace == home {
             self.to_string()
         } else {
-            format!("{}/{}/{}", self.kind.singular(), self.namespace, self.name)
+            let (kind, name) = self.kind_and_name();
+            format!("{kind}/{}/{name}", self.namespace)
         }
     }
 
-    /// The inverse of [`Self::relative_to`].
+    /// As [`Self::relative_to`], for people: a cluster-scoped source has no namespace to show.
+    pub(crate) fn shown_in(&self, home: &str) -> String {
+        match self.namespace.is_empty() {
+            true => self.to_string(),
+            false => self.relative_to(home),
+        }
+    }
+
+    /// The inverse of [`Self::relative_to`], for the kinds that are built in.
     pub fn parse(text: &str, home: &Name) -> Option<Self> {
+        Self::parse_any(text, home).filter(|id| id.kind != SourceKind::Custom)
+    }
+
+    /// Takes any other kind for a custom one.
+    pub(crate) fn parse_any(text: &str, home: &Name) -> Option<Self> {
         let (kind, rest) = text.split_once('/')?;
-        let kind = SourceKind::ALL
-            .into_iter()
-            .find(|known| known.singular() == kind)?;
-        Some(match rest.split_once('/') {
-            Some((namespace, name)) => Self::new(kind, namespace, name),
-            None => Self::new(kind, home.clone(), rest),
-        })
+        let (namespace, name) = match rest.split_once('/') {
+            Some((namespace, name)) => (namespace.into(), name),
+            None => (home.clone(), rest),
+        };
+        Some(
+            match SourceKind::ALL.into_iter().find(|it| it.singular() == kind) {
+                Some(built_in) => Self::new(built_in, namespace, name),
+                None => Self::custom(kind, namespace, name),
+            },
+        )
     }
 }
 
 impl fmt::Display for SourceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.kind.singular(), self.name)
+        let (kind, name) = self.kind_and_name();
+        write!(f, "{kind}/{name}")
     }
 }
 

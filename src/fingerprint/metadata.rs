@@ -74,7 +74,7 @@ pub(super) struct KnownLabels {
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Owner {
+pub struct Owner {
     pub api_version: String,
     pub kind: String,
     pub name: String,
@@ -129,6 +129,16 @@ impl Metadata<'_> {
             .flatten()
             .find(|owner| owner.controller)
     }
+
+    pub fn main_owner(&self) -> Option<&Owner> {
+        main_owner(self.owner_references.as_deref())
+    }
+}
+
+/// The controller or else the first owner, since some operators mark none of them as the controller.
+fn main_owner(owners: Option<&[Owner]>) -> Option<&Owner> {
+    let owners = owners?;
+    owners.iter().find(|it| it.controller).or(owners.first())
 }
 
 /// Any object, reduced to its place in a chain of owners.
@@ -147,6 +157,10 @@ struct OwnerLinks {
 impl OwnedObject {
     pub fn uid(&self) -> &str {
         &self.metadata.uid
+    }
+
+    pub fn main_owner(&self) -> Option<&Owner> {
+        main_owner(self.metadata.owner_references.as_deref())
     }
 
     pub fn into_controller(self) -> Option<Owner> {

@@ -2,9 +2,12 @@
 //!
 //! No value of a ConfigMap or Secret leaves this module; keyed digests do.
 
+mod custom_source;
 mod digest;
 mod ids;
 mod metadata;
+mod operated;
+mod operator;
 mod pattern;
 pub(crate) mod pin;
 mod pod;
@@ -21,8 +24,11 @@ use std::sync::Arc;
 
 pub use digest::{Digest, Key};
 pub use ids::{Name, SourceId, SourceKind, WorkloadId};
+pub(crate) use metadata::OwnedObject;
+pub use metadata::Owner;
 pub use metadata::{DecodeError, object_name};
-pub(crate) use metadata::{OwnedObject, Owner};
+pub use operated::OperatedPod;
+pub use operator::Operator;
 pub use pattern::Pattern;
 pub use pin::Pin;
 pub use pod::Pod;
@@ -33,6 +39,7 @@ pub use revision::{Revision, SourceSnapshot, UnpinnedPod};
 pub use selection::Selection;
 pub use source::{Content, Rotation, Source};
 pub use template::{Container, MARKER_ANNOTATION, Template, variable_name};
+pub(crate) use template::{Marks, RESTARTED_AT_ANNOTATION};
 pub(crate) use workload::RELEASE_VERB;
 pub use workload::{CONTENT_ANNOTATION, RECORD_ANNOTATION, REQUEST_ANNOTATION, Run, Workload};
 

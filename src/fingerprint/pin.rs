@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::policy::list_items;
-use super::references::sources_in_volume;
+use super::references::{ADDED_TO_EVERY_POD, sources_in_volume};
 use super::template::{Marks, digest};
 use super::{Digest, Name, SourceId, SourceKind, Template};
 use crate::accessor::json::{items, text};
@@ -22,8 +22,6 @@ pub(crate) const SNAPSHOT_LABEL: &str = "reroll/snapshot";
 /// On a snapshot: the name of the source that it is a copy of.
 pub(crate) const SOURCE_ANNOTATION: &str = "reroll/source";
 
-/// Kubernetes and OpenShift rotate these, and a pod with an old one would lose the API server.
-const ALWAYS_LIVE: [&str; 2] = ["kube-root-ca.crt", "openshift-service-ca.crt"];
 const MAX_NAME_BYTES: usize = 253;
 const MAX_EXCEPT_CHARS: usize = 4096;
 
@@ -65,7 +63,7 @@ impl Pin {
         for (kind, name, is_optional) in references(&json["spec"]) {
             let is_live = !scope.min(allowed).covers(kind)
                 || name.is_empty()
-                || (kind == SourceKind::ConfigMap && ALWAYS_LIVE.contains(&name))
+                || (kind == SourceKind::ConfigMap && ADDED_TO_EVERY_POD.contains(&name))
                 || excepted.contains(&format!("{}/{name}", kind.singular()));
             if !is_live {
                 found.entry((kind, name)).or_default()[usize::from(is_optional)] = true;
@@ -234,7 +232,7 @@ impl Pinning {
         match kind {
             SourceKind::ConfigMap => self != Self::None,
             SourceKind::Secret => self == Self::All,
-            SourceKind::SecretProviderClass => false,
+            SourceKind::SecretProviderClass | SourceKind::Custom => false,
         }
     }
 }

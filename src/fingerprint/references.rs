@@ -7,6 +7,9 @@ use serde_json::Value;
 use super::{Name, Selection, SourceId, SourceKind};
 use crate::accessor::json::{items, text};
 
+/// The ConfigMaps that admission mounts in every pod.
+pub(super) const ADDED_TO_EVERY_POD: [&str; 2] = ["kube-root-ca.crt", "openshift-service-ca.crt"];
+
 /// Everything that a pod takes from one source.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reference {
@@ -21,6 +24,39 @@ pub struct Reference {
     pub container: usize,
     /// It is mounted without a `subPath`, so the kubelet updates its files in running pods.
     pub is_mounted_whole: bool,
+}
+
+impl Reference {
+    /// One for each source, sorted, with all that the given ones take from it.
+    pub(crate) fn joined<'a>(references: impl Iterator<Item = &'a Self>) -> Box<[Self]> {
+        let mut joined = BTreeMap::<&SourceId, Self>::new();
+        for next in references {
+            let all = joined.entry(&next.source).or_insert_with(|| next.clone());
+            if all != next {
+                all.visible = all.visible.or(&next.visible);
+                all.optional &= next.optional;
+                all.is_mounted_whole |= next.is_mounted_whole;
+                let more = next
+                    .required_keys
+                    .iter()
+                    .filter(|it| !all.required_keys.contains(it));
+                all.required_keys = all.required_keys.iter().chain(more).cloned().collect();
+            }
+        }
+        joined.into_values().collect()
+    }
+
+    /// All that can be said of a source once no pod shows how it is used.
+    pub(crate) fn remembered(source: SourceId, visible: Selection) -> Self {
+        Self {
+            source,
+            visible,
+            optional: true,
+            required_keys: Box::default(),
+            container: 0,
+            is_mounted_whole: false,
+        }
+    }
 }
 
 /// Ranks the places where a source is used, in Reloader's order of preference.

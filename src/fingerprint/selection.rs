@@ -47,6 +47,14 @@ impl Selection {
         }
     }
 
+    /// What either of two containers can see. A container sees all keys, or some by name.
+    pub(super) fn or(&self, other: &Self) -> Self {
+        match (self, other) {
+            (Self::Only(some), Self::Only(more)) => Self::only(some.iter().chain(&**more).cloned()),
+            _ => Self::all(),
+        }
+    }
+
     pub fn digest(&self) -> Digest {
         let (form, keys) = match self {
             Self::AllExcept(keys) => ("except", keys),

@@ -89,6 +89,8 @@ pub struct Source {
     pub content: Content,
     /// Under `--canary-scope=cluster`, a digest that leaves the namespace out. It is never stored or shown.
     pub copy_digest: Digest,
+    /// A digest of its owner's UID, if some kind is described by its pods.
+    pub owner: Digest,
 }
 
 /// A SecretProviderClassPodStatus: the versions of a class's objects that one pod has mounted.
@@ -166,54 +168,21 @@ impl Fingerprinter {
             _ => (data, binary_data),
         };
 
-        let is_shared = self.settings.canary_scope == CanaryScope::Cluster;
-        let anywhere = is_shared.then(|| SourceId::new(kind, Name::default(), id.name.clone()));
-        let (mut entries, mut copy_digests) = (Vec::new(), Vec::new());
-        let mut add = |key: &str, value: &[u8]| {
-            copy_digests.extend(anywhere.iter().map(|it| self.key.entry(it, key, value)));
-            entries.push((self.sharing.name(key), self.key.entry(&id, key, value)));
-        };
+        let mut digester = Digester::new(self, &id);
         for (key, value) in plain.iter().flatten() {
-            add(&key.0, &value.0);
+            digester.add(&key.0, &value.0);
         }
         for (key, value) in encoded.iter().flatten() {
             let value = BASE64.decode(&value.0);
-            add(
+            digester.add(
                 &key.0,
                 &value.map_err(|_| DecodeError::Base64(key.0.to_string()))?,
             );
         }
 
-        let is_set = |annotation: &str| {
-            let value = metadata.annotation(annotation)?;
-            let flag = parse_bool(value);
-            if flag.is_none() {
-                let (namespace, source) = (&*id.namespace, id.to_string());
-                tracing::warn!(
-                    namespace,
-                    source,
-                    annotation,
-                    "annotation is neither true nor false"
-                );
-            }
-            flag
-        };
-        let ignored_keys = metadata.annotation(IGNORE_KEYS).unwrap_or_default();
         let source = Source {
-            version: metadata.version()?,
-            created: metadata.created(),
-            ignored: is_set(&self.settings.ignore_annotation) == Some(true)
-                || metadata.labels.iter().any(|it| it.snapshot.is_some()),
-            matched: is_set(&self.settings.search_match_annotation) == Some(true),
-            provisional: false,
             immutable: immutable == Some(true),
-            precedes_deploy: metadata.hook_phases().any(is_before_deploy),
-            synced_by_csi: metadata.labels.iter().any(|it| it.synced_by_csi.is_some()),
-            ignored_keys: list_items(ignored_keys).map(Name::from).collect(),
-            content: entries.into_iter().collect(),
-            copy_digest: anywhere
-                .map(|_| Digest::of(copy_digests))
-                .unwrap_or_default(),
+            ..digester.finish(&metadata)?
         };
         Ok((id, source))
     }
@@ -237,6 +206,75 @@ impl Fingerprinter {
             updated: metadata.generation > 1,
             content: status.objects.into_iter().flatten().map(entry).collect(),
             class,
+        })
+    }
+}
+
+/// Takes a source's values one by one, and keeps only their digests.
+pub(super) struct Digester<'a> {
+    context: &'a Fingerprinter,
+    id: &'a SourceId,
+    /// The source without its namespace, if copies share a canary.
+    anywhere: Option<SourceId>,
+    entries: Vec<(Name, Digest)>,
+    copy_digests: Vec<Digest>,
+}
+
+impl<'a> Digester<'a> {
+    pub(super) fn new(context: &'a Fingerprinter, id: &'a SourceId) -> Self {
+        let is_shared = context.settings.canary_scope == CanaryScope::Cluster;
+        Self {
+            context,
+            id,
+            anywhere: is_shared.then(|| SourceId::new(id.kind, Name::default(), id.name.clone())),
+            entries: Vec::new(),
+            copy_digests: Vec::new(),
+        }
+    }
+
+    pub(super) fn add(&mut self, key: &str, value: &[u8]) {
+        let digest = |id| self.context.key.entry(id, key, value);
+        self.copy_digests.extend(self.anywhere.as_ref().map(digest));
+        self.entries
+            .push((self.context.sharing.name(key), digest(self.id)));
+    }
+
+    pub(super) fn finish(self, metadata: &Metadata) -> Result<Source, DecodeError> {
+        let (id, settings) = (self.id, &self.context.settings);
+        let is_of_use = |_: &_| self.context.kinds.described_by_pods().next().is_some();
+        let owner = metadata.main_owner().filter(is_of_use);
+        let is_set = |annotation: &str| {
+            let value = metadata.annotation(annotation)?;
+            let flag = parse_bool(value);
+            if flag.is_none() {
+                let (namespace, source) = (&*id.namespace, id.to_string());
+                tracing::warn!(
+                    namespace,
+                    source,
+                    annotation,
+                    "annotation is neither true nor false"
+                );
+            }
+            flag
+        };
+        let ignored_keys = metadata.annotation(IGNORE_KEYS).unwrap_or_default();
+        Ok(Source {
+            version: metadata.version()?,
+            created: metadata.created(),
+            ignored: is_set(&settings.ignore_annotation) == Some(true)
+                || metadata.labels.iter().any(|it| it.snapshot.is_some()),
+            matched: is_set(&settings.search_match_annotation) == Some(true),
+            owner: owner.map(|it| Digest::of([&it.uid])).unwrap_or_default(),
+            provisional: false,
+            immutable: false,
+            precedes_deploy: metadata.hook_phases().any(is_before_deploy),
+            synced_by_csi: metadata.labels.iter().any(|it| it.synced_by_csi.is_some()),
+            ignored_keys: list_items(ignored_keys).map(Name::from).collect(),
+            content: self.entries.into_iter().collect(),
+            copy_digest: self
+                .anywhere
+                .map(|_| Digest::of(self.copy_digests))
+                .unwrap_or_default(),
         })
     }
 }

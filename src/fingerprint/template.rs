@@ -4,10 +4,13 @@ use serde_json::Value;
 
 use super::digest::Hasher;
 use super::references::{CountedVolumes, references};
-use super::{Digest, Name, Pin, Reference, SourceId, SourceKind};
+use super::{Digest, Name, Pin, Reference, SourceId, SourceKind, WorkloadId};
 use crate::accessor::json::{items, text};
+use crate::settings::is_label_value;
 
 pub const MARKER_ANNOTATION: &str = "reloader.stakater.com/last-reloaded-from";
+/// What `kubectl rollout restart` sets.
+pub(crate) const RESTARTED_AT_ANNOTATION: &str = "kubectl.kubernetes.io/restartedAt";
 
 const VARIABLE_PREFIX: &str = "STAKATER_";
 
@@ -18,29 +21,35 @@ pub struct Template {
     /// Sorted by source.
     pub references: Box<[Reference]>,
     pub containers: Box<[Container]>,
-    /// The hashes in Reloader's annotation and variables.
+    /// The hashes in Reloader's annotation and variables, and the time in kubectl's annotation.
     pub markers: Box<[Name]>,
     /// A label selector for the pods.
     pub selector: Option<Box<str>>,
     /// Set if it has the label `reroll/pin`, and that is in force.
     pub pin: Option<Box<Pin>>,
+    /// If pods stand in for the template: digests of the UIDs of all their owners, near and far.
+    pub owners: Box<[Digest]>,
 }
 
 /// All that restarts have left on a pod template, as it stands there.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Marks {
-    pub annotation: Option<Box<str>>,
+    /// The values of [`Self::ANNOTATIONS`].
+    pub annotations: [Option<Box<str>>; 2],
     /// Each with the index of its container, and its position in `env`; sorted.
     pub variables: Box<[(usize, usize, Value)]>,
 }
 
 impl Marks {
+    pub const ANNOTATIONS: [&str; 2] = [MARKER_ANNOTATION, RESTARTED_AT_ANNOTATION];
+
     /// Leaves `template` as if it had never been restarted.
     pub(super) fn take_from(template: &mut Value) -> Self {
-        let annotations = template
+        let mut all = template
             .pointer_mut("/metadata/annotations")
             .and_then(Value::as_object_mut);
-        let annotation = annotations.and_then(|it| it.remove(MARKER_ANNOTATION));
+        let annotations =
+            Self::ANNOTATIONS.map(|key| Some(text(&all.as_mut()?.remove(key)?).into()));
         let containers = template
             .pointer_mut("/spec/containers")
             .and_then(Value::as_array_mut);
@@ -59,7 +68,7 @@ impl Marks {
             };
         }
         Self {
-            annotation: annotation.map(|it| text(&it).into()),
+            annotations,
             variables: variables.into(),
         }
     }
@@ -85,6 +94,8 @@ impl Template {
         if let Ok(marker) = serde_json::from_str::<Value>(annotation) {
             markers.push(text(&marker["hash"]).into());
         }
+        let restarted_at = &template["metadata"]["annotations"][RESTARTED_AT_ANNOTATION];
+        markers.extend(restarted_at.as_str().map(Name::from));
 
         let mut containers = Vec::new();
         for container in items(&template["spec"]["containers"]) {
@@ -109,8 +120,23 @@ impl Template {
             containers: containers.into(),
             markers: markers.into(),
             pin: None,
+            owners: Box::default(),
             selector: selector_text(selector)
                 .or_else(|| selector_text(&template["metadata"]["labels"])),
+        }
+    }
+
+    /// What its pods say of a workload that has no template.
+    pub(crate) fn of_pods(
+        id: &WorkloadId,
+        references: Box<[Reference]>,
+        owners: Box<[Digest]>,
+    ) -> Self {
+        Self {
+            references,
+            owners,
+            selector: id.pod_selector(),
+            ..Self::default()
         }
     }
 
@@ -125,6 +151,16 @@ impl Template {
             .references
             .binary_search_by(|reference| reference.source.cmp(source));
         self.references.get(found.ok()?)
+    }
+}
+
+impl WorkloadId {
+    /// For a kind that is described by its pods. `None` if the name cannot be a label's value: no
+    /// pod can then have it, and it must not be read as further terms of a selector.
+    pub(crate) fn pod_selector(&self) -> Option<Box<str>> {
+        let labels = self.kind.entry.as_ref()?.pod_labels_of(&self.name);
+        let terms = labels.map(|(key, it)| is_label_value(&it).then(|| format!("{key}={it}")));
+        Some(terms.collect::<Option<Vec<_>>>()?.join(",").into())
     }
 }
 
@@ -145,8 +181,7 @@ fn is_marker_variable(name: &str) -> bool {
         .strip_prefix(VARIABLE_PREFIX)
         .and_then(|rest| rest.rsplit_once('_'));
     suffix.is_some_and(|(_, suffix)| {
-        SourceKind::ALL
-            .iter()
+        (SourceKind::ALL.iter().chain(&[SourceKind::Custom]))
             .any(|kind| kind.name().eq_ignore_ascii_case(suffix))
     })
 }

@@ -12,11 +12,12 @@ use super::metadata::Metadata;
 use super::policy::Problem;
 use super::references::CountedVolumes;
 use super::{
-    DecodeError, Fingerprinter, Name, Pin, Policy, Reference, SourceKind, Template, WorkloadId,
-    policy, template,
+    DecodeError, Fingerprinter, Name, Operator, Pin, Policy, Reference, SourceKind, Template,
+    WorkloadId, policy, template,
 };
 use crate::accessor::json::{items, text};
 use crate::accessor::{Kind, Origin, Progress, Restart, Status};
+use crate::settings::Strategy;
 use crate::text::{printable, truncate};
 
 pub const RECORD_ANNOTATION: &str = "reroll/state";
@@ -27,6 +28,7 @@ pub(crate) const RELEASE_VERB: &str = "release";
 pub const CONTENT_ANNOTATION: &str = "reroll/content";
 
 const MAX_REQUEST_BYTES: usize = 128;
+const PROPAGATES_RECORD: &str = "its operator would copy reroll's record to the pods";
 
 #[derive(Clone, Debug)]
 pub struct Workload {
@@ -44,7 +46,7 @@ pub struct Workload {
     /// The Deployment whose template a Rollout borrows. Until [`Self::with_template`] supplies it,
     /// `template` is empty.
     pub template_of: Option<Name>,
-    /// The value of the kind's restart field.
+    /// The value of the kind's restart field or restart annotation.
     pub restart_at: Option<Name>,
     /// Reloader's `paused-at`. One that cannot be read counts as long past.
     pub paused_at: Option<Timestamp>,
@@ -68,6 +70,27 @@ impl Workload {
         self.exempt.is_none() && self.policy.is_opted_in()
     }
 
+    /// The problems with its annotations that matter. Few do for a workload that is exempt.
+    pub(crate) fn problems(&self) -> &[Problem] {
+        match self.exempt {
+            None | Some(PROPAGATES_RECORD) => &self.policy.problems,
+            Some(_) => &[],
+        }
+    }
+
+    /// The operator of a workload whose user has asked for restarts, and may not get them right.
+    pub(crate) fn misplaced_under(&self) -> Option<&Operator> {
+        let policy = &self.policy;
+        let is_deliberate = policy.strategy == Strategy::Evict
+            && self.exempt.is_none()
+            && policy.operator.iter().any(|it| it.watched.is_some());
+        let is_annotated = policy.is_opted_in() && !policy.is_implicit();
+        policy
+            .operator
+            .as_deref()
+            .filter(|_| is_annotated && !is_deliberate)
+    }
+
     pub fn requests_release(&self) -> bool {
         let parts = self
             .request
@@ -76,14 +99,26 @@ impl Workload {
         parts.is_some_and(|(verb, _)| verb == RELEASE_VERB)
     }
 
+    /// False until the Deployment that lends it, or the pods that stand in for it, have been seen.
     pub fn has_template(&self) -> bool {
-        self.template_of.is_none() || !self.template.containers.is_empty()
+        match self.id.kind.is_described_by_pods() {
+            true => !self.template.owners.is_empty(),
+            false => !self.lacks_lender(),
+        }
+    }
+
+    /// Whether it borrows a template that we have not seen.
+    pub(crate) fn lacks_lender(&self) -> bool {
+        self.template_of.is_some() && self.template.containers.is_empty()
     }
 
     /// Whether `object`, a view of this workload, has the same pod template.
     pub(crate) fn has_template_of(&self, object: &Value) -> bool {
-        let template = object.pointer(&self.id.kind.pod_template);
-        template::digest(template.unwrap_or(&Value::Null)) == self.template.digest
+        match self.id.kind.is_described_by_pods() {
+            // Any part of the spec may be what the operator builds the pods from.
+            true => object["metadata"]["generation"] == self.generation,
+            false => template::digest(self.id.kind.template_in(object)) == self.template.digest,
+        }
     }
 
     /// Only `--auto-reload-all` has opted it in, and its pods use no source.
@@ -128,14 +163,16 @@ impl Fingerprinter {
         let WorkloadObject { metadata, rest } = serde_json::from_slice(json)?;
         let namespace = self.sharing.name(&metadata.namespace);
         let id = WorkloadId::new(kind.clone(), namespace, &*metadata.name);
-        let template = rest.pointer(&kind.pod_template).unwrap_or(&Value::Null);
+        let template = kind.template_in(&rest);
         let mut policy = policy::read(self, &id, &metadata, template);
 
         let borrowed = &rest["spec"]["workloadRef"];
         let borrows = kind.restart_field.is_some() && borrowed["kind"] == "Deployment";
         policy.by_field |= borrows;
-        let lacks_template =
-            kind.origin != Origin::BuiltIn && !borrows && !template["spec"].is_object();
+        let lacks_template = kind.origin != Origin::BuiltIn
+            && !borrows
+            && !kind.is_described_by_pods()
+            && !template["spec"].is_object();
         if lacks_template && policy.is_opted_in() {
             // A marker written there would replace whatever the object has in its place.
             let problem = Problem {
@@ -146,9 +183,27 @@ impl Fingerprinter {
             };
             policy.problems = policy.problems.into_iter().chain([problem]).collect();
         }
-        let restart_at = kind
-            .restart_field
-            .and_then(|field| rest.pointer(field)?.as_str());
+        let restart_at = match kind.restart_annotation() {
+            Some(it) if it.target == "object" => metadata.annotation(&it.key),
+            Some(it) => it
+                .map()
+                .and_then(|map| rest.pointer(map)?[&it.key].as_str()),
+            None => kind.restart_field.and_then(|it| rest.pointer(it)?.as_str()),
+        };
+        let record = metadata.annotation(RECORD_ANNOTATION);
+        let is_noticed =
+            kind.restart == Restart::Patch && (policy.is_opted_in() || record.is_some());
+        policy.operator = is_noticed
+            .then(|| self.operator(&metadata, template))
+            .flatten()
+            .map(Box::new);
+        let own_strategy = metadata
+            .annotation(policy::STRATEGY)
+            .and_then(|it| it.parse().ok());
+        let propagation = record_propagation(kind, &metadata).filter(|_| is_noticed);
+        let is_propagated = propagation.is_some();
+        policy.problems = propagation.map_or(policy.problems, |it| [it].into());
+        let is_left_to_owner = policy.operator.iter().any(|it| it.takes_over(own_strategy));
         let paused_at = metadata.annotation(&self.settings.pause_deployment_time_annotation);
         let request = metadata.annotation(REQUEST_ANNOTATION);
         let is_job = kind.restart == Restart::Recreate;
@@ -180,11 +235,13 @@ impl Fingerprinter {
                 .is_some_and(|map| !map.is_empty()),
             exempt: if is_job {
                 job_exemption(&metadata)
+            } else if is_propagated {
+                Some(PROPAGATES_RECORD)
             } else {
-                None
+                is_left_to_owner.then_some(Operator::EXEMPTION)
             },
             policy: self.sharing.policy(policy),
-            template: Arc::new(if borrows {
+            template: Arc::new(if borrows || kind.is_described_by_pods() {
                 Template::default()
             } else {
                 let mut reduced =
@@ -198,7 +255,10 @@ impl Fingerprinter {
             paused_at: paused_at
                 .filter(|_| kind.pausable)
                 .map(|time| time.trim().parse().unwrap_or_default()),
-            record: metadata.annotation(RECORD_ANNOTATION).map(Box::from),
+            // An operator may copy its resource's record here, and would put it back if we removed it.
+            record: record
+                .filter(|_| !is_left_to_owner && !is_propagated)
+                .map(Box::from),
             request: request.map(|request| truncate(request, MAX_REQUEST_BYTES).into()),
             status,
             run: cronjob.map(|owner| {
@@ -213,6 +273,21 @@ impl Fingerprinter {
     }
 }
 
+/// Each write of the record would restart the pods, and each restart is followed by a write.
+fn record_propagation(kind: &Kind, metadata: &Metadata) -> Option<Problem> {
+    let annotation = kind.entry.as_ref()?.propagation_annotation.as_ref()?;
+    let mut copied = policy::list_items(metadata.annotation(annotation)?);
+    let value = copied.find(|it| ["*", RECORD_ANNOTATION].contains(it))?;
+    Some(Problem {
+        annotation: annotation.clone(),
+        value: value.into(),
+        why: format!(
+            "the operator would copy {RECORD_ANNOTATION} to the pods, and so restart them for ever; list the other annotations by name"
+        ),
+        holds: true,
+    })
+}
+
 fn job_exemption(metadata: &Metadata) -> Option<&'static str> {
     if metadata.controller().is_some() {
         Some("another controller owns this Job")
@@ -225,9 +300,9 @@ fn job_exemption(metadata: &Metadata) -> Option<&'static str> {
 
 /// Splits off the metadata, whose `managedFields` is often most of the object. The rest stays
 /// untyped so that the accessor can find its way through any kind.
-struct WorkloadObject<'a> {
-    metadata: Metadata<'a>,
-    rest: Value,
+pub(super) struct WorkloadObject<'a> {
+    pub metadata: Metadata<'a>,
+    pub rest: Value,
 }
 
 impl<'de> Deserialize<'de> for WorkloadObject<'de> {

@@ -2,6 +2,7 @@
 
 mod packing;
 mod pins;
+mod pods;
 mod rotations;
 mod sources;
 mod users;
@@ -10,6 +11,7 @@ mod watches;
 use packing::Packing;
 pub(crate) use pins::Pins;
 pub use pins::{PinObject, PinResource};
+pub(crate) use pods::{OperatedPods, PodGroup, Traced};
 pub use rotations::Rotations;
 pub use sources::{Lookup, Sources, Transition, WatchEvent};
 pub use users::Users;

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::{Packing, Resource, Stamp, Watch, Watches};
+use super::{Packing, Stamp, Watch, Watches};
 use crate::fingerprint::{Name, Source, SourceId, SourceKind};
 
 /// How many deleted sources are remembered, so that a lagging watch cannot bring them back.
@@ -118,10 +118,7 @@ impl Sources {
             id.kind == SourceKind::Secret && id.name.starts_with(HELM_RELEASE_PREFIX);
         id.kind != SourceKind::SecretProviderClass
             && !is_helm_release
-            && self
-                .feeds
-                .covering(Resource::Source(id.kind), &id.namespace)
-                .complete
+            && self.feeds.showing(id).complete
     }
 
     /// The sources of one kind that exist in a namespace.
@@ -255,7 +252,7 @@ impl Sources {
     pub fn unlisted(&self, watch: &Watch) -> Vec<SourceId> {
         let began = self.feeds.state(watch).list_began;
         let is_unlisted = |(id, slot): &(&SourceId, &Slot)| {
-            watch.resource == Resource::Source(id.kind)
+            self.feeds.resource_of(id).as_ref() == Some(&watch.resource)
                 && watch.covers(&id.namespace)
                 && slot.arrival < began
                 && matches!(slot.event, WatchEvent::Present(_))

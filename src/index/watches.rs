@@ -1,10 +1,11 @@
 //! The watches that fill the index, and how complete each one's picture is.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::PinResource;
-use crate::accessor::{Kind, Kinds};
-use crate::fingerprint::{Name, SourceKind};
+use crate::accessor::{CustomSourceKind, Kind, Kinds, Scope};
+use crate::fingerprint::{Name, SourceId, SourceKind};
 use crate::settings::Settings;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,6 +17,11 @@ pub enum Resource {
     /// The namespaces that the namespace selector picks.
     Namespaces,
     Pinning(PinResource),
+    /// The pods that describe the workloads of this kind.
+    Pods(Kind),
+    /// A kind's scope is known only once the cluster serves it, so each scope has its watches.
+    /// Those for the scope that it does not have never list.
+    CustomSource(Arc<CustomSourceKind>, Scope),
 }
 
 impl Resource {
@@ -26,7 +32,31 @@ impl Resource {
             Self::Workload(kind) => kind.resource(),
             Self::Namespaces => "namespaces",
             Self::Pinning(resource) => resource.plural(),
+            Self::Pods(_) => "pods",
+            Self::CustomSource(kind, _) => kind.resource(),
         }
+    }
+
+    /// The resource that has this source. `None` for a kind that is not among `custom`.
+    pub(crate) fn of_source(id: &SourceId, custom: &[Arc<CustomSourceKind>]) -> Option<Self> {
+        if id.kind != SourceKind::Custom {
+            return Some(Self::Source(id.kind));
+        }
+        let kind = custom
+            .iter()
+            .find(|it| it.singular == id.kind_and_name().0)?;
+        let scope = match id.namespace.is_empty() {
+            true => Scope::Cluster,
+            false => Scope::Namespaced,
+        };
+        Some(Self::CustomSource(kind.clone(), scope))
+    }
+
+    pub(crate) fn is_namespaced(&self) -> bool {
+        !matches!(
+            self,
+            Self::Namespaces | Self::CustomSource(_, Scope::Cluster)
+        )
     }
 }
 
@@ -51,6 +81,10 @@ impl Watch {
             .into_iter()
             .filter(is_watched)
             .map(Resource::Source);
+        let custom_sources = |scope| {
+            let custom = kinds.custom_sources().iter();
+            custom.map(move |kind| Resource::CustomSource(kind.clone(), scope))
+        };
         let resources = sources
             .chain(
                 settings
@@ -58,7 +92,9 @@ impl Watch {
                     .then_some(Resource::Rotations),
             )
             .chain(kinds.enabled().iter().cloned().map(Resource::Workload))
-            .chain(PinResource::all(settings.pinning).map(Resource::Pinning));
+            .chain(PinResource::all(settings.pinning).map(Resource::Pinning))
+            .chain(kinds.described_by_pods().cloned().map(Resource::Pods))
+            .chain(custom_sources(Scope::Namespaced));
 
         let mut scopes: Vec<Option<Name>> = settings
             .namespaces
@@ -84,6 +120,10 @@ impl Watch {
             };
             watches.extend(scopes.iter().map(watch));
         }
+        watches.extend(custom_sources(Scope::Cluster).map(|resource| Self {
+            resource,
+            namespace: None,
+        }));
         watches
     }
 
@@ -112,6 +152,7 @@ pub struct Watches {
     lists_in: BTreeMap<Name, usize>,
     cluster_wide_lists: usize,
     workload_lists: usize,
+    custom_sources: Vec<Arc<CustomSourceKind>>,
 }
 
 impl Watches {
@@ -139,7 +180,17 @@ impl Watches {
         });
     }
 
+    /// For a watch of a scope that its kind does not have: it hides nothing, and shows nothing.
+    pub(crate) fn retire(&mut self, watch: &Watch) {
+        self.change(watch, |state| *state = WatchState::default());
+    }
+
     fn change(&mut self, watch: &Watch, change: impl FnOnce(&mut WatchState)) {
+        if let Resource::CustomSource(kind, _) = &watch.resource
+            && !self.custom_sources.contains(kind)
+        {
+            self.custom_sources.push(kind.clone());
+        }
         let state = self.states.entry(watch.clone()).or_default();
         let before = usize::from(state.listing);
         change(state);
@@ -172,6 +223,16 @@ impl Watches {
         }
         watch.namespace = Some(namespace.clone());
         self.state(&watch)
+    }
+
+    pub(crate) fn resource_of(&self, source: &SourceId) -> Option<Resource> {
+        Resource::of_source(source, &self.custom_sources)
+    }
+
+    /// The state of the watch that would show this source.
+    pub(crate) fn showing(&self, source: &SourceId) -> WatchState {
+        let covering = |resource| self.covering(resource, &source.namespace);
+        self.resource_of(source).map(covering).unwrap_or_default()
     }
 
     pub fn is_listing_in(&self, namespace: &str) -> bool {

@@ -25,7 +25,7 @@ pub struct Subject {
 /// The source whose content changed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Changed {
-    /// `ConfigMap`, `Secret` or `SecretProviderClass`.
+    /// `ConfigMap`, `Secret`, `SecretProviderClass`, or `CustomSource` with a name of `kind/name`.
     pub kind: &'static str,
     pub namespace: String,
     pub name: String,

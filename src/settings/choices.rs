@@ -53,6 +53,7 @@ choices! {
         EnvVars = "env-vars",
         Evict = "evict",
         Notify = "notify",
+        RolloutRestart = "rollout-restart",
     }
 
     /// Which keys of a referenced source count.

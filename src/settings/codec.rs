@@ -9,6 +9,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::custom::{self, CustomWorkload};
+use super::custom_source::{self, CustomSource};
+use super::operators;
 use super::scalars::{self, SecretUrl};
 use super::selector::Selector;
 use crate::text::{quoted, suggestion};
@@ -156,6 +158,18 @@ pub(super) const CUSTOM_WORKLOADS: Codec<Vec<CustomWorkload>> = Codec {
     shape: Shape::Single("YAML"),
     read: custom::read_list,
     write: |kinds| json!(kinds),
+};
+
+pub(super) const CUSTOM_SOURCES: Codec<Vec<CustomSource>> = Codec {
+    shape: Shape::Single("YAML"),
+    read: custom_source::read_list,
+    write: |kinds| json!(kinds),
+};
+
+pub(super) const OPERATORS: Codec<Vec<String>> = Codec {
+    shape: Shape::List("NAMES"),
+    read: |value| list(value, operators::read_name),
+    write: |names| json!(names),
 };
 
 pub(super) const fn parsed<T: FromStr<Err: Display> + Display>(

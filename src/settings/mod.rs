@@ -3,9 +3,12 @@
 mod choices;
 mod codec;
 mod custom;
+mod custom_source;
 mod declare;
+mod entries;
 mod flags;
 mod layers;
+pub(crate) mod operators;
 mod scalars;
 mod selector;
 mod table;
@@ -22,9 +25,11 @@ pub use choices::{
     AlertSink, CanaryScope, Detect, KeyScope, LogFormat, LogLevel, OnFailure, Pinning, Strategy,
     UnknownChoice,
 };
-pub use custom::CustomWorkload;
+pub use custom::{CustomWorkload, RestartAnnotation};
+pub use custom_source::CustomSource;
 pub use flags::{add_flags, connection_flags};
 pub use layers::Environment;
+pub(crate) use scalars::is_label_value;
 pub use scalars::{
     DurationError, SecretUrl, UrlError, format_duration, is_dns_label, is_dns_subdomain,
     parse_bool, parse_duration,

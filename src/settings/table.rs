@@ -8,8 +8,8 @@ use super::codec::{self, ANNOTATION, Codec, DURATION, SWITCH, optional, parsed};
 use super::declare::{Spec, settings};
 use super::window::Window;
 use super::{
-    AlertSink, CanaryScope, CustomWorkload, Detect, KeyScope, LogFormat, LogLevel, OnFailure,
-    Pinning, SecretUrl, Selector, Strategy,
+    AlertSink, CanaryScope, CustomSource, CustomWorkload, Detect, KeyScope, LogFormat, LogLevel,
+    OnFailure, Pinning, SecretUrl, Selector, Strategy,
 };
 
 /// The groups that decide what restarts when. The others hold paths, addresses and credentials.
@@ -35,7 +35,7 @@ settings! {
     }
 
     "Restarts" {
-        /// How to restart a workload: annotations, env-vars, evict or notify
+        /// How to restart a workload: annotations, env-vars, rollout-restart, evict or notify
         [reloader] reload_strategy: Strategy = Strategy::Annotations => parsed("STRATEGY");
         /// Which keys of a source count: referenced (those the pods can see) or all
         keys: KeyScope = KeyScope::Referenced => parsed("SCOPE");
@@ -105,9 +105,14 @@ settings! {
         [reloader] is_openshift: Detect = Detect::Auto => parsed("WHEN");
         /// Restart when the Secrets Store CSI driver rotates a secret
         [reloader] enable_csi_integration: bool = false => SWITCH;
-        /// More kinds to restart: a list of group, version, kind, podTemplate and,
-        /// optionally, readyCondition and plural
+        /// Restart what these operators own: cloudnativepg, eck, knative, kruise,
+        /// leaderworkerset, prometheus, rabbitmq, strimzi
+        operators: Vec<String> = Vec::new() => codec::OPERATORS;
+        /// More kinds to restart: a list of group, kind, and either podTemplate or
+        /// podLabels with restartAnnotation
         custom_workloads: Vec<CustomWorkload> = Vec::new() => codec::CUSTOM_WORKLOADS;
+        /// More kinds for reroll/sources to name: a list of group, kind and content
+        custom_sources: Vec<CustomSource> = Vec::new() => codec::CUSTOM_SOURCES;
     }
 
     "Logs and metrics" {

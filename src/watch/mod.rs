@@ -14,7 +14,7 @@ mod term;
 mod watcher;
 
 pub use discovery::discover;
-pub(crate) use discovery::discover_plural;
+pub(crate) use discovery::{discover_plural, discover_source};
 pub use list::List;
 pub(crate) use pods::pods_started_since;
 pub use query::Query;

@@ -34,21 +34,19 @@ impl Query {
     /// What a watch watches. The server does all the filtering that it can.
     pub fn of_watch(watch: &Watch, settings: &Settings) -> Self {
         let namespace = watch.namespace.as_deref();
-        let mut query = Self::new(collection(
-            Self::api_version(&watch.resource),
-            watch.resource.plural(),
-            namespace,
-        ));
+        let mut query = Self::new(Self::collection(&watch.resource, namespace));
         let selector = match watch.resource {
-            Resource::Source(SourceKind::ConfigMap | SourceKind::Secret) => {
-                &settings.resource_label_selector
-            }
+            Resource::Source(SourceKind::ConfigMap | SourceKind::Secret)
+            | Resource::CustomSource(..) => &settings.resource_label_selector,
             Resource::Namespaces => &settings.namespace_selector,
             _ => &None,
         };
         query.labels = selector.as_ref().map(ToString::to_string);
-        query = match watch.resource {
-            Resource::Source(kind) if settings.pinning.covers(kind) => {
+        query = match &watch.resource {
+            Resource::Pods(kind) => kind.entry.iter().fold(query, |query, entry| {
+                query.labelled(&entry.selector_of_all_pods())
+            }),
+            Resource::Source(kind) if settings.pinning.covers(*kind) => {
                 query.labelled(&format!("!{SNAPSHOT_LABEL}"))
             }
             Resource::Pinning(PinResource::Snapshots(_)) => query.labelled(SNAPSHOT_LABEL),
@@ -61,7 +59,7 @@ impl Query {
         if watch.resource == Resource::Source(SourceKind::Secret) {
             query.fields.push("type!=helm.sh/release.v1".into());
         }
-        if namespace.is_none() && watch.resource != Resource::Namespaces {
+        if namespace.is_none() && watch.resource.is_namespaced() {
             let ignore = |name: &String| format!("metadata.namespace!={}", field_value(name));
             query
                 .fields
@@ -70,11 +68,29 @@ impl Query {
         query
     }
 
+    /// The path of a resource's objects in one namespace, or in all.
+    pub(crate) fn collection(resource: &Resource, namespace: Option<&str>) -> String {
+        let api_version = match resource {
+            Resource::Workload(kind) => kind.version.api_version(),
+            Resource::CustomSource(kind, _) => kind.version.api_version(),
+            other => Self::api_version(other).into(),
+        };
+        let namespace = namespace.filter(|_| resource.is_namespaced());
+        collection(&api_version, resource.plural(), namespace)
+    }
+
+    /// As configured. For a custom kind, discovery may have to find the version.
     pub fn api_version(resource: &Resource) -> &str {
         match resource {
             Resource::Source(SourceKind::SecretProviderClass) | Resource::Rotations => CSI_API,
             Resource::Pinning(PinResource::Revisions(_)) => "apps/v1",
-            Resource::Source(_) | Resource::Namespaces | Resource::Pinning(_) => "v1",
+            Resource::Source(_)
+            | Resource::Namespaces
+            | Resource::Pinning(_)
+            | Resource::Pods(_) => "v1",
+            Resource::CustomSource(kind, _) => {
+                kind.version.wanted.as_ref().unwrap_or(&kind.version.group)
+            }
             Resource::Workload(kind) => &kind.api_version,
         }
     }

@@ -112,19 +112,23 @@ impl Inventory {
                 if facts.unwatched.is_none() {
                     let decoded = session
                         .fingerprinter
-                        .source(id.kind, object.to_string().as_bytes());
-                    let (_, source) =
+                        .any_source(id, object.to_string().as_bytes());
+                    let source =
                         decoded.map_err(|error| anyhow::anyhow!("cannot read {id}: {error}"))?;
                     event = WatchEvent::Present(source);
                 }
             }
         }
         // Each source that is asked about has been read, so absence from the index means absence.
-        let watch = Watch {
-            resource: Resource::Source(id.kind),
-            namespace: None,
-        };
-        self.sources.feeds.list_ended(&watch, true);
+        if let Some(resource) =
+            Resource::of_source(id, session.fingerprinter.kinds.custom_sources())
+        {
+            let watch = Watch {
+                resource,
+                namespace: None,
+            };
+            self.sources.feeds.list_ended(&watch, true);
+        }
         self.sources.apply(id, event, 0, Some(1));
         self.facts.insert(id.clone(), facts);
         Ok(())

@@ -8,11 +8,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use super::{CONCURRENCY, Inventory, Reading, Session, place};
-use crate::accessor::{Kind, Origin, collection};
+use crate::accessor::{CustomSourceKind, Kind, Origin, Scope, collection};
 use crate::api::{Api, ApiError, escape};
 use crate::cli::args::SelectionArgs;
 use crate::cli::names::{AnyKind, Target};
-use crate::fingerprint::{SourceId, SourceKind, Workload, WorkloadId, object_name};
+use crate::fingerprint::{Name, SourceId, SourceKind, Workload, WorkloadId, object_name};
 use crate::index::Resource;
 use crate::settings::Selector;
 use crate::text::suggestion;
@@ -66,8 +66,8 @@ impl Session {
         workloads.sort_by(|a, b| (&a.id.namespace, &a.id).cmp(&(&b.id.namespace, &b.id)));
         let borrowers = workloads
             .iter_mut()
-            .filter(|workload| workload.template_of.is_some());
-        let loans = stream::iter(borrowers).map(|workload| self.borrow_template(workload));
+            .filter(|workload| !workload.has_template());
+        let loans = stream::iter(borrowers).map(|workload| self.complete_template(workload));
         loans
             .buffer_unordered(CONCURRENCY)
             .try_collect::<()>()
@@ -117,28 +117,10 @@ impl Session {
 
     /// The path that lists a kind, after asking discovery for a custom kind's plural.
     pub async fn collection(&self, kind: &Kind, scope: Option<&str>) -> Result<String, ApiError> {
-        if kind.plural.get().is_none() {
+        if kind.plural.get().is_none() || !kind.version.is_known() {
             discover(&self.api, kind).await?;
         }
         Ok(kind.collection(scope))
-    }
-
-    /// Gives a Rollout with a `workloadRef` its Deployment's template.
-    pub async fn borrow_template(&self, workload: &mut Workload) -> anyhow::Result<()> {
-        let Some(name) = workload.template_of.clone() else {
-            return Ok(());
-        };
-        let id = WorkloadId::new(
-            self.kinds.deployment.clone(),
-            workload.id.namespace.clone(),
-            name,
-        );
-        if let Reading::Object(object) = self.read_workload(&id).await?
-            && let Some(owner) = self.decode(&id.kind, object.to_string().as_bytes())
-        {
-            workload.template = owner.template;
-        }
-        Ok(())
     }
 
     pub async fn read_workload(&self, id: &WorkloadId) -> anyhow::Result<Reading> {
@@ -150,18 +132,17 @@ impl Session {
     }
 
     pub async fn read_source(&self, id: &SourceId) -> anyhow::Result<Reading> {
-        let path = format!(
-            "{}/{}",
-            source_collection(id.kind, Some(&id.namespace)),
-            escape(&id.name)
-        );
+        let Some(collection) = self.collection_of(id) else {
+            return Ok(Reading::Missing);
+        };
+        let path = format!("{collection}/{}", escape(id.kind_and_name().1));
         let reading =
             reading(self.api.get(&path).await).with_context(|| format!("cannot read {id}"))?;
         if reading == Reading::Forbidden {
             self.note(format!(
-                "you may not read {} in namespace {}",
-                id.kind.plural(),
-                id.namespace
+                "you may not read {} {}",
+                collection.rsplit('/').next().unwrap_or_default(),
+                place(Some(&*id.namespace).filter(|it| !it.is_empty()))
             ));
         }
         Ok(reading)
@@ -214,8 +195,21 @@ impl Session {
     }
 
     pub async fn source_near_miss(&self, id: &SourceId) -> String {
-        self.near_miss(&source_collection(id.kind, Some(&id.namespace)), &id.name)
-            .await
+        match self.collection_of(id) {
+            Some(collection) => self.near_miss(&collection, id.kind_and_name().1).await,
+            None => String::new(),
+        }
+    }
+
+    fn collection_of(&self, id: &SourceId) -> Option<String> {
+        let resource = Resource::of_source(id, self.fingerprinter.kinds.custom_sources())?;
+        Some(Query::collection(&resource, Some(&id.namespace)))
+    }
+
+    /// A cluster-scoped source is in no namespace.
+    pub fn custom_id(&self, kind: &CustomSourceKind, namespace: Name, name: &str) -> SourceId {
+        let namespace = Some(namespace).filter(|_| kind.may_be(Scope::Namespaced));
+        SourceId::custom(&kind.singular, namespace.unwrap_or_default(), name)
     }
 
     /// The objects behind the user's words, in their order. A named workload must exist; a named
@@ -286,6 +280,13 @@ impl Session {
                     ids.with_context(|| format!("cannot list {} {}", kind.plural(), place(scope)))?;
                 Ok(ids.into_iter().map(Found::Source).collect())
             }
+            (AnyKind::CustomSource(word), name) => {
+                let kind = self.fingerprinter.kinds.find_custom_source(word);
+                let (kind, name) = kind
+                    .zip(name)
+                    .with_context(|| format!("name one, as in {word}/NAME"))?;
+                Ok(vec![Found::Source(self.custom_id(kind, namespace, name))])
+            }
             (AnyKind::Workload(kind), name) => {
                 let id = WorkloadId::new(kind.clone(), namespace, name.unwrap_or_default());
                 match self.read_workload(&id).await? {
@@ -306,14 +307,14 @@ impl Session {
         let Some(mut workload) = self.decode(kind, object.to_string().as_bytes()) else {
             return Ok(None);
         };
-        self.borrow_template(&mut workload).await?;
+        self.complete_template(&mut workload).await?;
         Ok(Some(Found::Workload(Box::new(workload), object)))
     }
 
-    /// Every workload that could use a source of this namespace.
+    /// Every workload that could use a source of this namespace, which is empty for a cluster-scoped one.
     pub async fn neighbours(&self, namespace: &str) -> anyhow::Result<Vec<Workload>> {
         let kinds = self.fingerprinter.kinds.enabled();
-        if self.settings().allow_cross_namespace {
+        if self.settings().allow_cross_namespace || namespace.is_empty() {
             match self.workloads(kinds, None, None).await {
                 Ok(workloads) => return Ok(workloads),
                 Err(error) => {
@@ -321,6 +322,11 @@ impl Session {
                 }
             }
         }
+        let namespace = if namespace.is_empty() {
+            &self.namespace
+        } else {
+            namespace
+        };
         self.workloads(kinds, Some(namespace), None).await
     }
 }

@@ -6,6 +6,7 @@ mod inventory;
 mod lookup;
 mod neighbours;
 mod recent_pods;
+mod templates;
 mod warnings;
 
 use std::cell::{Cell, RefCell};
@@ -32,6 +33,7 @@ use crate::api::{Api, Overrides};
 use crate::engine::Snapshot;
 use crate::fingerprint::{Fingerprinter, Key, Name, Workload, WorkloadId};
 use crate::settings::{Detect, Settings};
+use crate::watch::discover_source;
 
 /// How many requests one command has in flight.
 pub const CONCURRENCY: usize = 16;
@@ -89,6 +91,9 @@ impl Session {
             ..settings.clone()
         });
         let fingerprinter = Fingerprinter::new(Key::new(&[0; Key::LENGTH]), Arc::new(settings));
+        // How a workload names a custom source depends on its scope. One that we cannot find reads as missing.
+        let custom_sources = fingerprinter.kinds.custom_sources().iter();
+        futures::future::join_all(custom_sources.map(|kind| discover_source(&api, kind))).await;
         Ok(Self {
             connection,
             api,

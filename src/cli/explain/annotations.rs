@@ -61,6 +61,7 @@ fn for_workloads(settings: &Settings) -> Vec<&str> {
     let general = [
         &*settings.auto_annotation,
         &*settings.auto_search_annotation,
+        policy::SOURCES,
     ];
     per_kind
         .chain(general)
@@ -117,11 +118,10 @@ impl Annotated<'_> {
         findings
     }
 
-    /// `template` is a JSON pointer to the pod template.
-    pub fn of_workload(&self, object: &Value, template: &str) -> Vec<Finding> {
+    pub fn of_workload(&self, object: &Value, template: &Value) -> Vec<Finding> {
         let settings = self.session.settings();
         let (metadata, known) = (&object["metadata"], for_workloads(settings));
-        let of_template = &object.pointer(template).unwrap_or(&Value::Null)["metadata"];
+        let of_template = &template["metadata"];
         let mut findings = self.misspelt(metadata, for_workloads, true);
         findings.extend(self.misspelt(of_template, for_workloads, false));
         findings.extend(

@@ -8,8 +8,8 @@ use crate::cli::cluster::{Inventory, Provenance, Session, Unwatched};
 use crate::cli::finding::{Finding, shell_word};
 use crate::cli::managers::{last_write_by_reroll, last_write_of_data};
 use crate::decide::{Skip, missing, usage};
-use crate::engine::record_of;
-use crate::fingerprint::policy::annotation_names;
+use crate::engine::{Notice, record_of};
+use crate::fingerprint::policy::{Rule, SOURCES, annotation_names};
 use crate::fingerprint::{Pattern, SourceId, SourceKind, Workload};
 use crate::pace::later;
 
@@ -62,7 +62,7 @@ pub fn of_workload(session: &Session, workload: &Workload, object: &Value) -> Ve
         object: id.into(),
     };
     let mut findings: Vec<Finding> = session.out_of_scope(id).into_iter().collect();
-    findings.extend(annotated.of_workload(object, &id.kind.pod_template));
+    findings.extend(annotated.of_workload(object, id.kind.template_in(object)));
     for problem in &workload.policy.problems {
         let consequence = if problem.holds {
             "; restarts wait until it is corrected"
@@ -75,10 +75,20 @@ pub fn of_workload(session: &Session, workload: &Workload, object: &Value) -> Ve
         ));
     }
 
+    let operator = workload.policy.operator.as_deref();
+    if let Some(operator) = workload.misplaced_under().filter(|it| it.watched.is_none()) {
+        findings.push(Finding::new("owned-by-operator", operator.advice()));
+    }
+    if id.kind.is_described_by_pods() && workload.status.replicas == Some(0) {
+        findings.push(Finding::new("no-pods", Notice::HasNoPods.text(id)));
+    }
     if let Some(why) = workload.exempt {
+        let owner = operator
+            .map(|it| format!(", {}", it.resource()))
+            .unwrap_or_default();
         findings.push(Finding::new(
             "exempt",
-            format!("{id} is left alone whatever its annotations say: {why}"),
+            format!("{id} is left alone whatever its annotations say: {why}{owner}"),
         ));
     } else if !workload.is_opted_in()
         && record_of(workload).is_some()
@@ -86,9 +96,7 @@ pub fn of_workload(session: &Session, workload: &Workload, object: &Value) -> Ve
     {
         session.note(format!("{id} has a record, so the controller has settings that opt it in, such as --auto-reload-all"));
     } else if !workload.is_opted_in() {
-        let template = object
-            .pointer(&id.kind.pod_template)
-            .unwrap_or(&Value::Null);
+        let template = id.kind.template_in(object);
         let is_set = |key: &&str| {
             [object, template]
                 .iter()
@@ -187,10 +195,10 @@ pub async fn of_pairing(
             workload.id,
             session.source_near_miss(id).await
         );
-        let annotation = if workload.policy.extras.contains(id) {
-            "Wave's extras"
-        } else {
-            list
+        let annotation = match workload.policy.extra_rule(id) {
+            Some(Rule::Listed) => SOURCES,
+            Some(_) => "Wave's extras",
+            None => list,
         };
         findings.push(
             Finding::new("no-such-source", message)

@@ -94,6 +94,7 @@ fn rule_in_words(settings: &Settings, rule: Rule, kind: SourceKind) -> (&'static
         Rule::Auto => ("auto", format!("by {}", settings.auto_annotation)),
         Rule::TypedAuto => ("typed-auto", format!("by {typed_auto}")),
         Rule::AutoReloadAll => ("auto-reload-all", "by --auto-reload-all".into()),
+        Rule::Listed => ("sources", format!("listed in {}", policy::SOURCES)),
         Rule::Wave => ("wave", format!("by {}", policy::WAVE_OPT_IN)),
         Rule::WaveExtra if kind == SourceKind::Secret => {
             ("wave-extra", format!("listed in {}", policy::WAVE_SECRETS))
@@ -114,6 +115,7 @@ fn skip_code(skip: Skip) -> &'static str {
         Skip::NotReferenced => "not-referenced",
         Skip::NoMatchAnnotation => "no-match",
         Skip::OptedOut => "opted-out",
+        Skip::MadeByOperator => "made-by-operator",
         Skip::NotOptedIn => "not-opted-in",
     }
 }

@@ -21,7 +21,7 @@ use crate::engine::Notice;
 use crate::engine::record_of;
 use crate::fingerprint::policy::CanaryChoice;
 use crate::fingerprint::{Pattern, SourceId, SourceKind, Workload};
-use crate::settings::{OnFailure, format_duration};
+use crate::settings::{OnFailure, Strategy, format_duration};
 use link::Link;
 
 #[derive(Serialize)]
@@ -226,7 +226,8 @@ async fn of_source(session: &Session, id: &SourceId) -> anyhow::Result<OfSource>
             .iter()
             .find(|workload| record_of(workload).is_some()),
     );
-    findings.extend(session.installation.out_of_scope(&id.namespace));
+    let out_of_scope = session.installation.out_of_scope(&id.namespace);
+    findings.extend(out_of_scope.filter(|_| !id.namespace.is_empty()));
     findings.extend(findings::of_source(session, &inventory, id));
     for workload in &workloads {
         findings.extend(findings::of_pairing(session, &inventory, workload, id).await);
@@ -261,7 +262,15 @@ fn pacing(workload: &Workload) -> Vec<String> {
     let (policy, pacing) = (&workload.policy, &workload.policy.pacing);
     let after: Vec<String> = pacing.after.iter().map(ToString::to_string).collect();
     let terms = [
-        ("strategy", Some(policy.strategy.to_string())),
+        (
+            "strategy",
+            Some(match workload.id.kind.restart_annotation() {
+                Some(request) if policy.strategy != Strategy::Notify => {
+                    format!("ask its operator through {}", request.key)
+                }
+                _ => policy.strategy.to_string(),
+            }),
+        ),
         ("debounce", Some(format_duration(pacing.debounce))),
         (
             "min-interval",

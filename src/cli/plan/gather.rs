@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::SourceEdit;
 use super::apply::applied;
-use super::keys::{Edit, edits};
+use super::keys::{Edit, edits, member_edits};
+use crate::accessor::group_of;
 use crate::accessor::json::text;
 use crate::cli::cluster::{CONCURRENCY, Inventory, Reading, Session};
 use crate::cli::finding::Finding;
@@ -128,7 +129,16 @@ fn sort_input<'a>(
             .kinds
             .enabled()
             .iter()
-            .find(|known| known.api_version == api_version && known.name == kind);
+            .find(|known| known.is_in(api_version, kind));
+        let mut custom = session.fingerprinter.kinds.custom_sources().iter();
+        let custom =
+            custom.find(|it| it.entry.kind == kind && it.entry.group == group_of(api_version));
+        if let Some(kind) = custom.filter(|_| !name.is_empty()) {
+            sources.insert(
+                session.custom_id(kind, namespace.clone(), name),
+                (position, manifest),
+            );
+        }
         if name.is_empty() {
             continue;
         } else if let Some(kind) = source {
@@ -159,7 +169,13 @@ async fn add_sources(
             Reading::Forbidden => (None, None, "unknown"),
         };
         let mut after = applied(live, &placed(manifest, &id.namespace), replace);
-        let keys = edits(id.kind, before, &after, manifest);
+        let keys = match session.fingerprinter.custom_kind_of(&id) {
+            Some(kind) => {
+                let members = |object| session.fingerprinter.members(kind, object);
+                member_edits(before.map(members), &members(&after))
+            }
+            None => edits(id.kind, before, &after, manifest),
+        };
         let mut differs = live.is_none() || keys.iter().any(|key| key.change != Edit::Kept);
         if let Some(live) = live.filter(|live| differs && live["immutable"] == true) {
             let message = format!("{id} is immutable, so the API server will refuse this change");
@@ -215,7 +231,7 @@ async fn add_workloads(
         };
         let mut before = live.and_then(decode);
         for workload in before.iter_mut().chain([&mut after]) {
-            session.borrow_template(workload).await?;
+            session.complete_template(workload).await?;
         }
         scene.subjects.insert(
             id,

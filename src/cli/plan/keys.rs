@@ -115,6 +115,29 @@ pub fn edits(
     keys.into_iter().filter_map(edit).collect()
 }
 
+/// The same for a custom source, whose values may be secret. `before` is `None` if it cannot be read.
+pub fn member_edits(
+    before: Option<BTreeMap<String, Value>>,
+    after: &BTreeMap<String, Value>,
+) -> Vec<KeyEdit> {
+    let (is_unknown, before) = (before.is_none(), before.unwrap_or_default());
+    let keys: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
+    let edit = |key: &String| {
+        let change = match (before.get(key), after.get(key)) {
+            _ if is_unknown => Edit::Unknown,
+            (None, _) => Edit::Added,
+            (_, None) => Edit::Removed,
+            (old, new) => (old != new).then_some(Edit::Changed)?,
+        };
+        Some(KeyEdit {
+            name: key.clone(),
+            change,
+            diff: Vec::new(),
+        })
+    };
+    keys.into_iter().filter_map(edit).collect()
+}
+
 fn diff(old: &str, new: &str) -> Vec<String> {
     let changes = TextDiff::configure()
         .timeout(DIFF_EFFORT)

@@ -150,7 +150,9 @@ fn judge(
         }
         None | Some(Delivery::Notify) => return untouched(reasons.join("; ")),
         _ if changes.is_empty() => return untouched(reasons.join("; ")),
-        Some(Delivery::Template(_) | Delivery::Field(_) | Delivery::Evict) => Consequence::Restart,
+        Some(Delivery::Template(_) | Delivery::Field(_) | Delivery::Request | Delivery::Evict) => {
+            Consequence::Restart
+        }
         Some(Delivery::Recreate(_)) => Consequence::Recreate,
         Some(Delivery::Trigger(_)) => Consequence::Trigger,
     };

@@ -14,11 +14,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use pacing::{Flap, Reason};
-pub(crate) use restart::{CanaryRef, Causes, Fallback, Pending, Pinned};
+pub(crate) use restart::{CanaryRef, Causes, Fallback, Pending, Pinned, Requested};
 pub use restart::{LastRestart, Outcome};
 
 use super::{Baseline, Overflow};
-use crate::fingerprint::{Digest, Name, SourceId};
+use crate::fingerprint::{Digest, Name};
 
 pub const VERSION: u64 = 1;
 
@@ -174,7 +174,7 @@ impl Record {
     /// The notes, with all that must be carried into the next record.
     pub(crate) fn into_notes(self) -> (Notes, Annex) {
         let home = Name::default();
-        let is_unknown = |(name, _): &(String, _)| SourceId::parse(name, &home).is_none();
+        let is_unknown = |(name, _): &(String, _)| sources::parse_name(name, &home).is_none();
         let annex = Annex {
             unknown_sources: self.body.sources.into_iter().filter(is_unknown).collect(),
             ..self.body.annex

@@ -51,6 +51,9 @@ pub struct LastRestart {
     /// For a pinned workload: what an undo returns to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) fallback: Option<Box<Fallback>>,
+    /// Set if an operator was asked for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) requested: Option<Requested>,
     /// The word behind [`Outcome::Other`].
     #[serde(skip)]
     other_outcome: Value,
@@ -105,6 +108,7 @@ impl LastRestart {
             immutable: None,
             baking: None,
             fallback: None,
+            requested: None,
             other_outcome: Value::Null,
             unknown: Map::new(),
         }
@@ -169,7 +173,7 @@ impl Pending {
     pub fn changes(&self, home: &Name) -> Vec<Change> {
         let mut changes = self.causes.known(home);
         let unlisted = self.behind.as_ref().and_then(|behind| {
-            let source = SourceId::parse(&behind.source, home)?;
+            let source = SourceId::parse_any(&behind.source, home)?;
             changes
                 .iter()
                 .all(|it| it.source != source)
@@ -189,6 +193,14 @@ pub(crate) struct Fallback {
     /// The digest of its snapshots, and that of the workload's template without markers.
     pub content: Digest,
     pub template: Digest,
+}
+
+/// The pods that an operator was asked to replace.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Requested {
+    /// Pods created up to this Unix time, by the API server's clock, are old.
+    pub until: i64,
+    pub pods: usize,
 }
 
 /// How a workload with the label `reroll/pin` stands.
@@ -274,7 +286,7 @@ impl Causes {
         let change = |cause: &Cause| {
             let is_named = |kind: &ChangeKind| cause.change.as_deref() == Some(kind.as_str());
             Some(Change {
-                source: SourceId::parse(&cause.source, home)?,
+                source: SourceId::parse_any(&cause.source, home)?,
                 kind: ChangeKind::ALL
                     .into_iter()
                     .find(is_named)

@@ -7,10 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::to_json;
 use crate::decide::{Baseline, Entry, Overflow, Seen};
-use crate::fingerprint::{Digest, Name, Selection, SourceId};
+use crate::fingerprint::{Digest, Name, Selection, SourceId, SourceKind};
 
 const MAX_BYTES: usize = 2400;
 const MAX_KEYS_PER_SOURCE: usize = 32;
+/// Tells a custom source from one of a kind that only a later release knows.
+const CUSTOM_PREFIX: &str = "custom:";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -66,7 +68,7 @@ fn fit<'a>(
 ) -> (StoredSources, Vec<&'a Entry>) {
     let (mut sources, mut bytes) = (StoredSources::new(), 0);
     while let Some(entry) = entries.next() {
-        let (name, stored) = (entry.id.relative_to(home), store(&entry.seen));
+        let (name, stored) = (stored_name(&entry.id, home), store(&entry.seen));
         bytes += name.len() + to_json(&stored).len() + r#""":,"#.len();
         if bytes > MAX_BYTES {
             return (sources, [entry].into_iter().chain(entries).collect());
@@ -74,6 +76,20 @@ fn fit<'a>(
         sources.insert(name, stored);
     }
     (sources, Vec::new())
+}
+
+fn stored_name(id: &SourceId, home: &str) -> String {
+    match id.kind {
+        SourceKind::Custom => format!("{CUSTOM_PREFIX}{}", id.relative_to(home)),
+        _ => id.relative_to(home),
+    }
+}
+
+pub(super) fn parse_name(name: &str, home: &Name) -> Option<SourceId> {
+    match name.strip_prefix(CUSTOM_PREFIX) {
+        Some(custom) => SourceId::parse_any(custom, home),
+        None => SourceId::parse(name, home),
+    }
 }
 
 fn by_key(seen: &Seen) -> Stored {
@@ -131,7 +147,7 @@ pub(super) fn decode(sources: &StoredSources, home: &Name) -> Baseline {
             },
         };
         Some(Entry {
-            id: SourceId::parse(name, home)?,
+            id: parse_name(name, home)?,
             seen,
             created: None,
         })

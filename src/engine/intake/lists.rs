@@ -29,7 +29,7 @@ pub struct WorkloadLists {
 
 impl WorkloadLists {
     pub fn began(&mut self, watch: &Watch, now: Timestamp) {
-        if matches!(watch.resource, Resource::Workload(_)) && !self.failed.contains_key(watch) {
+        if may_stall(watch) && !self.failed.contains_key(watch) {
             let first = ListProgress {
                 advanced: now,
                 ..ListProgress::default()
@@ -50,7 +50,7 @@ impl WorkloadLists {
     /// A list that has `failed` may hide workloads. That of a kind which is not served hides none.
     pub fn ended(&mut self, watch: &Watch, failed: bool) {
         self.under_way.remove(watch);
-        if failed && matches!(watch.resource, Resource::Workload(_)) {
+        if failed && may_stall(watch) {
             self.failed.entry(watch.clone()).or_default();
         } else {
             self.failed.remove(watch);
@@ -72,6 +72,14 @@ impl WorkloadLists {
             failed.filter_map(|(watch, told)| (!std::mem::replace(told, true)).then_some(watch));
         unreported.filter_map(kind_of).collect()
     }
+}
+
+/// A conversion webhook can hold up the list of any custom kind.
+fn may_stall(watch: &Watch) -> bool {
+    matches!(
+        watch.resource,
+        Resource::Workload(_) | Resource::CustomSource(..)
+    )
 }
 
 fn kind_of(watch: &Watch) -> Option<Kind> {

@@ -2,9 +2,11 @@
 
 mod lists;
 mod pins;
+mod pods;
 mod rewind;
 mod scope;
 mod sources;
+mod warnings;
 mod watches;
 mod workload_refs;
 mod workloads;

@@ -1,6 +1,5 @@
 //! Which namespaces the namespace selector picks. Workloads in the others are known, and left alone.
 
-use super::workloads::problem_notices;
 use crate::engine::Engine;
 use crate::fingerprint::Name;
 
@@ -28,8 +27,9 @@ impl Engine {
             self.queue.mark(id);
         }
         let unreported = self.unreported.extract_if(.., |id, _| id.namespace == name);
-        self.effects
-            .extend(unreported.flat_map(|(_, workload)| problem_notices(workload)));
+        for (_, workload) in unreported.collect::<Vec<_>>() {
+            self.warn_of_problems(&workload);
+        }
     }
 
     pub(in crate::engine) fn deselect_namespaces(&mut self, is_gone: impl Fn(&Name, u64) -> bool) {

@@ -205,7 +205,7 @@ impl Engine {
             _ => return,
         };
         let is_event = asked.is_none() || triggers;
-        if is_event && self.cluster.is_in_scope(&id.namespace) {
+        if is_event && (id.namespace.is_empty() || self.cluster.is_in_scope(&id.namespace)) {
             let content = || {
                 after
                     .source()

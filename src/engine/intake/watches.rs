@@ -28,11 +28,12 @@ impl Engine {
             Event::InitDone => {
                 self.lists.ended(watch, false);
                 self.drop_unlisted(watch, now);
-                self.end_list(watch, true);
+                self.end_list(watch, true, now);
             }
             Event::Delete(Object::Source(id, source)) => {
                 self.on_source_deleted(&id, source.version, now)
             }
+            Event::Delete(Object::Pod(pod)) => self.on_pod(*pod, false, Evidence::Watched, now),
             Event::Delete(Object::Pinning(object)) => self.on_pin_event(object, false),
             Event::Delete(Object::Rotation(status)) => self.rotations.remove_status(&status),
             Event::Delete(Object::Workload(workload)) => {
@@ -49,6 +50,7 @@ impl Engine {
             Object::Source(id, source) => self.on_source_seen(&id, source, evidence, now),
             Object::Rotation(status) => self.on_rotation(status, evidence, now),
             Object::Workload(workload) => self.on_workload(*workload, evidence, now),
+            Object::Pod(pod) => self.on_pod(*pod, true, evidence, now),
             Object::Namespace(name) => self.select_namespace(name),
             Object::Pinning(object) => match evidence {
                 Evidence::Watched => self.on_pin_event(object, true),
@@ -63,7 +65,10 @@ impl Engine {
     fn drop_unlisted(&mut self, watch: &Watch, now: Timestamp) {
         let began = self.cluster.watches().state(watch).list_began;
         match &watch.resource {
-            Resource::Source(_) => self.drop_unlisted_sources(watch, now),
+            Resource::Source(_) | Resource::CustomSource(..) => {
+                self.drop_unlisted_sources(watch, now)
+            }
+            Resource::Pods(kind) => self.cluster.pods.drop_unlisted(kind, watch, began, now),
             Resource::Pinning(resource) => self.finish_pin_list(*resource, watch, began),
             Resource::Rotations => self.finish_rotations_list(watch, began, now),
             Resource::Workload(kind) => {
@@ -83,7 +88,7 @@ impl Engine {
             self.cluster.list_began(watch);
             self.drop_unlisted(watch, now);
         }
-        self.end_list(watch, false);
+        self.end_list(watch, false, now);
     }
 
     pub(in crate::engine) fn give_up_on_stalled_lists(&mut self, now: Timestamp) {
@@ -96,8 +101,21 @@ impl Engine {
         }
     }
 
-    fn end_list(&mut self, watch: &Watch, complete: bool) {
+    pub(in crate::engine) fn on_retired(&mut self, watch: &Watch) {
+        self.lists.ended(watch, false);
+        self.cluster.watches_mut().retire(watch);
+        self.mark_waiters_of(watch);
+    }
+
+    fn end_list(&mut self, watch: &Watch, complete: bool, now: Timestamp) {
         self.cluster.watches_mut().list_ended(watch, complete);
+        if let Resource::Pods(kind) = &watch.resource {
+            self.describe_all(kind, watch, now);
+        }
+        self.mark_waiters_of(watch);
+    }
+
+    fn mark_waiters_of(&mut self, watch: &Watch) {
         let is_paced_globally =
             self.cluster.is_paced_globally() && !self.cluster.is_listing_for_all();
         self.mark_all(|state| {

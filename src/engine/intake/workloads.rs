@@ -6,8 +6,7 @@ use jiff::Timestamp;
 
 use crate::accessor::Kind;
 use crate::engine::state::{Arrival, Evidence, WorkloadState};
-use crate::engine::unmanaged::problems_digest;
-use crate::engine::{Effect, Engine, Notice};
+use crate::engine::{Effect, Engine};
 use crate::fingerprint::{Digest, Name, Workload, WorkloadId};
 use crate::index::{Stamp, Watch};
 use crate::pace::Until;
@@ -32,7 +31,7 @@ impl Engine {
             workload.exempt = Some("its kind is switched off");
             workload.record = None;
         }
-        let workload = self.join_with_workload_ref(workload);
+        let workload = self.keep_description(self.join_with_workload_ref(workload));
         if arrival.event().is_some() && workload.status.covers(workload.generation) {
             self.cluster.last_reports.insert(id.kind.clone(), now);
         }
@@ -65,6 +64,9 @@ impl Engine {
                 }
             }
         }
+        if id.kind.is_described_by_pods() {
+            self.describe_by_pods(&id, arrival);
+        }
     }
 
     fn track(&mut self, workload: Workload, arrival: Arrival, is_reply_due: bool) {
@@ -94,6 +96,7 @@ impl Engine {
             state.templates.replaced = arrival.event();
         }
         self.store(state, true, arrival);
+        self.report_refused_pods(&id);
     }
 
     fn observe(&mut self, mut state: Box<WorkloadState>, workload: Workload, arrival: Arrival) {
@@ -180,10 +183,16 @@ impl Engine {
             self.fleet.canaries.outlive(id);
         }
         self.withdraw(id);
+        if let Some(pods) = self.cluster.pods.existing(id) {
+            pods.forget_traces();
+        }
         self.counts.recount(state.told.is_counted, false);
         self.queue.wake(&Until::Workload(id.clone()));
         if state.delivering.watches_pods {
             self.effects.push(Effect::WatchPods(id.clone(), None));
+        }
+        if state.delivering.has_asked_pods.is_some() {
+            self.effects.push(Effect::AnnotatePods(id.clone(), None));
         }
         if state.delivering.eviction.is_some() {
             self.effects.push(Effect::Evict(id.clone(), None));
@@ -228,41 +237,4 @@ impl Engine {
         );
         self.update(&cronjob, |state| state.writes.stop_resting());
     }
-
-    /// Reports unreadable annotations when they first appear, whether or not the workload has
-    /// managed to opt in. A CronJob's runs would only repeat their CronJob's.
-    fn report_problems(&mut self, workload: &Workload) {
-        self.unreported.remove(&workload.id);
-        if workload.policy.problems.is_empty() || workload.exempt.is_some() {
-            return;
-        }
-        if !self.cluster.is_in_scope(&workload.id.namespace) {
-            self.unreported
-                .insert(workload.id.clone(), Arc::new(workload.clone()));
-            return;
-        }
-        let reported = match self.fleet.workloads.get(&workload.id) {
-            Some(state) => Some(problems_digest(&state.workload)),
-            None => self
-                .cluster
-                .unmanaged
-                .get(&workload.id)
-                .map(|unmanaged| unmanaged.problems),
-        };
-        if reported != Some(problems_digest(workload)) {
-            self.effects
-                .extend(problem_notices(Arc::new(workload.clone())));
-        }
-    }
-}
-
-pub(super) fn problem_notices(workload: Arc<Workload>) -> Vec<Effect> {
-    let notice = |problem| Effect::Notice(workload.clone(), Notice::InvalidAnnotation(problem));
-    workload
-        .policy
-        .problems
-        .iter()
-        .cloned()
-        .map(notice)
-        .collect()
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Pass, Step, runs, undo};
+use super::{Pass, Step, request, runs, undo};
 use crate::accessor::Concurrency;
 use crate::decide::record::{Body, LastRestart, Notes, Outcome, Record};
 use crate::decide::{Baseline, expressions};
@@ -12,7 +12,7 @@ use crate::engine::cluster::Cluster;
 use crate::engine::delivery::{Delivery, MarkerPlace};
 use crate::engine::state::{Attempt, BodyDigest, PodCheck, RecordVersion, Renewal, WorkloadState};
 use crate::engine::{Action, Marker};
-use crate::fingerprint::{Digest, SourceKind};
+use crate::fingerprint::{Digest, Name, RESTARTED_AT_ANNOTATION, SourceKind};
 use crate::pace::{later, whole_seconds};
 
 impl Pass<'_> {
@@ -28,6 +28,7 @@ impl Pass<'_> {
             | Delivery::Field(_)
             | Delivery::Recreate(_)
             | Delivery::Trigger(_) => Ok(true),
+            Delivery::Request => Ok(self.is_past_newest_pod()),
             Delivery::Notify => Ok(false),
         }
     }
@@ -132,7 +133,24 @@ fn restart(state: &WorkloadState, cluster: &Cluster, now: Timestamp) -> Option<(
     };
     let action = match state.delivery() {
         Delivery::Template(place) => in_place(in_template(place)?),
-        Delivery::Field(pointer) => in_place(field_marker(state, pointer, now)),
+        Delivery::Field(pointer) => in_place(Marker::Field {
+            pointer,
+            time: unused_value(state, now, str::to_owned),
+        }),
+        Delivery::Request => {
+            let annotation = workload.id.kind.restart_annotation()?;
+            last.requested = Some(request::requested(&workload.id, cluster));
+            // Without a map, the pods are annotated once the record has landed.
+            let marker = annotation.map().map(|map| Marker::Entry {
+                map: map.into(),
+                key: annotation.key.clone(),
+                value: unused_value(state, now, |time| annotation.value_at(time)),
+            });
+            Action::Restart {
+                marker,
+                pause: None,
+            }
+        }
         Delivery::Evict => {
             let PodCheck::Known(Ok(pods)) = &state.staleness.pods else {
                 return None;
@@ -183,17 +201,14 @@ fn restart(state: &WorkloadState, cluster: &Cluster, now: Timestamp) -> Option<(
     Some((action, renewal))
 }
 
-/// The time, moved on if a restart within the same second has taken it.
-fn field_marker(state: &WorkloadState, pointer: &'static str, now: Timestamp) -> Marker {
-    let now = whole_seconds(now);
-    let in_place = state.workload.restart_at.as_ref();
-    let is_taken = |time: &Timestamp| (now..later(now, Duration::from_mins(1))).contains(time);
-    let taken = in_place.and_then(|time| time.parse().ok()).filter(is_taken);
-    let time = taken.map_or(now, |time| later(time, Duration::from_secs(1)));
-    Marker::Field {
-        pointer,
-        time: time.to_string().into(),
-    }
+/// The value for the present time, which is moved on if restarts within the same second have taken it.
+fn unused_value(state: &WorkloadState, now: Timestamp, value_at: impl Fn(&str) -> String) -> Name {
+    let value_after = |seconds| {
+        let time = later(whole_seconds(now), Duration::from_secs(seconds));
+        value_at(&time.to_string())
+    };
+    let taken = (0..60).find(|it| state.workload.has_marker(&value_after(*it)));
+    value_after(taken.map_or(0, |seconds| seconds + 1)).into()
 }
 
 /// A marker that differs from any before it, even when content returns to an earlier value.
@@ -216,6 +231,14 @@ fn template_marker(
             source,
             hash,
             at: now,
+        },
+        MarkerPlace::RestartedAt => Marker::Entry {
+            map: format!(
+                "{}/metadata/annotations",
+                state.workload.id.kind.pod_template
+            ),
+            key: RESTARTED_AT_ANNOTATION.into(),
+            value: unused_value(state, now, str::to_owned),
         },
         MarkerPlace::Variable => Marker::Variable {
             source,

@@ -95,6 +95,7 @@ impl Pass<'_> {
                 Some(_) => Progress::Rolling,
             },
             Delivery::Field(_) => self.progress_of_field_restart(last, own),
+            Delivery::Request => self.progress_of_request(last, own),
             Delivery::Template(_) | Delivery::Recreate(_) => own,
             Delivery::Evict if last.evict_until == self.state.delivering.evicted_until => {
                 Progress::Complete
@@ -152,8 +153,11 @@ impl Pass<'_> {
         }
     }
 
-    /// Names the pod that an ordered StatefulSet has waited for until the timeout.
+    /// Names the pod that an ordered StatefulSet, or an operator, has waited for until the timeout.
     fn obstacle(&mut self, rollout: &mut LastRestart) -> String {
+        if rollout.requested.is_some() {
+            return self.obstacle_of_request(rollout);
+        }
         let (workload, pod) = (self.state.workload.clone(), self.state.awaited_pod());
         if rollout.evict_until.is_some() || !workload.status.covers(workload.generation) {
             return String::new();

@@ -13,6 +13,7 @@ mod field;
 mod follow;
 pub mod gates;
 mod observe;
+mod request;
 mod runs;
 mod undo;
 mod upkeep;
@@ -21,6 +22,7 @@ use jiff::Timestamp;
 
 use self::gates::Applicant;
 use self::observe::Freshness;
+pub use self::request::pod_request;
 use super::Eviction;
 use super::cluster::Cluster;
 use super::fleet::Fleet;
@@ -69,6 +71,8 @@ pub struct Decision {
     pub write: Option<(Attempt, Option<String>)>,
     /// The eviction that should be running.
     pub eviction: Option<Eviction>,
+    /// The time of the restart for which its old pods should be annotated.
+    pub asks_pods: Option<Timestamp>,
     /// Its pods should be watched, for a bake.
     pub watches_pods: bool,
     pub needs: Vec<Need>,
@@ -112,8 +116,9 @@ pub fn reconcile(
             pass.decision.write = Some(deliver::write(pass.state, cluster, step, now));
         }
     }
-    let may_evict = cluster.is_leading && cluster.follows(pass.state) && !cluster.settings.dry_run;
-    pass.decision.eviction = pass.due_eviction().filter(|_| may_evict);
+    let may_act = cluster.is_leading && cluster.follows(pass.state) && !cluster.settings.dry_run;
+    pass.decision.eviction = pass.due_eviction().filter(|_| may_act);
+    pass.decision.asks_pods = pass.due_pod_request().filter(|_| may_act);
     pass.decision
 }
 

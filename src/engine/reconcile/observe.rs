@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Need, Pass};
+use super::{Need, Pass, request};
 use crate::decide::named_and;
 use crate::decide::record::Outcome;
 use crate::engine::delivery::Delivery;
@@ -33,6 +33,7 @@ impl Pass<'_> {
         if self.awaits_snapshots() || !self.has_fresh_sources() {
             return Freshness::Undecided;
         }
+        self.note_replaced_pods();
         self.state.absorb(self.cluster, self.now);
         if !self.state.staleness.is_stale() {
             return Freshness::Current;
@@ -75,6 +76,7 @@ impl Pass<'_> {
         let rolling = rollouts.filter(|rollout| rollout.outcome == Outcome::Rolling);
         self.expire_unfollowed(rolling.map(|it| it.resumed.unwrap_or(it.at)).max());
         if may_decide && self.state.needs_fresh_read(self.cluster).is_empty() {
+            self.note_replaced_pods();
             self.state.absorb(self.cluster, self.now);
             self.state.expire_returned(self.now);
         }
@@ -170,6 +172,11 @@ impl Pass<'_> {
     /// Whether it has pods, and all were created after `time`. They are listed again whenever the
     /// workload has changed, as its status does when a pod is replaced.
     pub(super) fn are_pods_newer_than(&mut self, time: Timestamp) -> bool {
+        let id = &self.state.workload.id;
+        if id.kind.is_described_by_pods() {
+            let oldest = request::pods(id, self.cluster).map(|pod| pod.created).min();
+            return oldest > Some(time.as_second());
+        }
         let check = &self.state.delivering.replacement;
         if check.pods.iter().any(|pods| pods.oldest > time.as_second()) {
             return true;

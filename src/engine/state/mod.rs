@@ -125,6 +125,8 @@ pub struct Delivering {
     /// The order that the evictor has.
     pub eviction: Option<Box<Eviction>>,
     pub evicted_until: Option<i64>,
+    /// The time of the restart for which the pods are being annotated.
+    pub has_asked_pods: Option<Timestamp>,
     /// We have started a CronJob's run that the watch has yet to show.
     pub awaits_run: bool,
     /// Its pods are watched for a bake, and are these.
@@ -187,7 +189,10 @@ impl WorkloadState {
     /// Whether the owner's next apply would remove the marker of a restart.
     pub fn is_marker_at_risk(&self) -> bool {
         self.workload.policy.apply_strips_marker
-            && self.delivery() == Delivery::Template(MarkerPlace::Annotation)
+            && matches!(
+                self.delivery(),
+                Delivery::Template(MarkerPlace::Annotation | MarkerPlace::RestartedAt)
+            )
     }
 
     pub fn notify(&mut self, notice: Notice) {

@@ -141,6 +141,7 @@ impl WorkloadState {
             _ if self.workload.paused_at.is_some() => status.replicas != Some(0),
             Delivery::Template(_)
             | Delivery::Field(_)
+            | Delivery::Request
             | Delivery::Recreate(_)
             | Delivery::Trigger(_) => {
                 status.replaces_a_pod() && !status.opaque && !self.is_blocked_by_pod()

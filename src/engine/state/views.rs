@@ -227,7 +227,7 @@ impl WorkloadState {
             (None, _) => Vec::new(),
             (Some(_), Some(pending)) => pending.changes(home),
             (Some(wait), None) => {
-                Vec::from_iter(SourceId::parse(&wait.source, home).map(Change::of_unknown_keys))
+                Vec::from_iter(SourceId::parse_any(&wait.source, home).map(Change::of_unknown_keys))
             }
         }
     }
@@ -242,6 +242,7 @@ impl WorkloadState {
             times.extend(&mut rollout.baking);
             times.extend(rollout.resumed.iter_mut().chain(&mut rollout.slot_since));
             seconds.extend(&mut rollout.evict_until);
+            seconds.extend(rollout.requested.as_mut().map(|it| &mut it.until));
         }
         times.extend(self.notes.wait.as_mut().map(|wait| &mut wait.since));
         times.extend(self.annex.pending.as_mut().map(|pending| &mut pending.at));
@@ -324,6 +325,10 @@ impl WorkloadState {
             self.told
                 .notices
                 .extend(immutable.map(Notice::WasImmutable));
+            let requested = renewal.notes.last.as_ref().and_then(|it| it.requested);
+            if requested.is_some_and(|it| it.pods == 0) {
+                self.notify(Notice::HasNoPods);
+            }
             if self.is_marker_at_risk() {
                 self.notify(Notice::ApplyStripsMarker);
             }

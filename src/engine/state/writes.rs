@@ -56,11 +56,14 @@ impl Attempt {
         let has_record = self
             .record
             .is_some_and(|version| Some(version.text) == record);
+        // A constant value may have been there before.
+        let is_unique = (workload.id.kind.restart_annotation()).is_none_or(|it| !it.is_constant());
         has_record
-            || self
-                .action
-                .marker()
-                .is_some_and(|marker| workload.has_marker(marker))
+            || (is_unique
+                && self
+                    .action
+                    .marker()
+                    .is_some_and(|it| workload.has_marker(it)))
     }
 }
 

@@ -3,12 +3,12 @@
 mod reader;
 
 use std::fmt::{self, Display};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 pub(super) use reader::read;
 
-use super::{Name, Pattern, SourceId, SourceKind, WorkloadId};
+use super::{Name, Operator, Pattern, SourceId, SourceKind, WorkloadId};
 use crate::settings::window::Window;
 use crate::settings::{KeyScope, OnFailure, Settings, Strategy};
 
@@ -20,6 +20,7 @@ pub const MIN_INTERVAL: &str = "reroll/min-interval";
 pub const WINDOW: &str = "reroll/window";
 pub const HOLD: &str = "reroll/hold";
 pub const AFTER: &str = "reroll/after";
+pub(crate) const SOURCES: &str = "reroll/sources";
 pub(crate) const CANARY: &str = "reroll/canary";
 pub(crate) const BAKE: &str = "reroll/bake";
 pub(crate) const ON_FAILURE: &str = "reroll/on-failure";
@@ -40,6 +41,8 @@ pub enum Rule {
     AutoReloadAll,
     Wave,
     WaveExtra,
+    /// `reroll/sources`.
+    Listed,
 }
 
 /// What the annotations say about one kind of source.
@@ -107,8 +110,12 @@ impl Display for Problem {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
     rules: [Rules; 3],
-    /// Wave's extra sources.
+    /// The sources of `reroll/sources`, and then Wave's extra ones.
     pub extras: Box<[SourceId]>,
+    /// How many of `extras` are from `reroll/sources`.
+    listed: usize,
+    /// Set if a known operator has made the workload.
+    pub(crate) operator: Option<Box<Operator>>,
     pub keys: KeyScope,
     pub ignored_keys: Box<[Name]>,
     pub strategy: Strategy,
@@ -130,13 +137,24 @@ pub struct Policy {
 
 impl Policy {
     pub fn rules(&self, kind: SourceKind) -> &Rules {
-        &self.rules[kind as usize]
+        static NONE: LazyLock<Rules> = LazyLock::new(Rules::default);
+        self.rules.get(kind as usize).unwrap_or_else(|| &NONE)
+    }
+
+    /// The rule by which one of `extras` counts.
+    pub(crate) fn extra_rule(&self, source: &SourceId) -> Option<Rule> {
+        let position = self.extras.iter().position(|it| it == source)?;
+        Some(if position < self.listed {
+            Rule::Listed
+        } else {
+            Rule::WaveExtra
+        })
     }
 
     pub fn is_opted_in(&self) -> bool {
         let can_match =
             |rules: &Rules| rules.referenced.is_some() || rules.search || !rules.named.is_empty();
-        self.rules.iter().any(can_match)
+        self.listed > 0 || self.rules.iter().any(can_match)
     }
 
     /// Whether it has opted in by `--auto-reload-all` alone, so that its owner may not know of us.
@@ -148,7 +166,7 @@ impl Policy {
                 || rules.search
                 || !rules.named.is_empty()
         };
-        self.is_opted_in() && !self.rules.iter().any(is_annotated)
+        self.is_opted_in() && self.listed == 0 && !self.rules.iter().any(is_annotated)
     }
 }
 
@@ -177,5 +195,6 @@ pub fn annotation_names(settings: &Settings, kind: SourceKind) -> [&str; 3] {
             &settings.secretproviderclass_auto_annotation,
             &settings.secretproviderclass_exclude_annotation,
         ],
+        SourceKind::Custom => [SOURCES; 3],
     }
 }

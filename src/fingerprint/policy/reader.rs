@@ -9,14 +9,15 @@ use serde_json::Value;
 use super::{
     AFTER, BAKE, CANARY, CanaryChoice, DEBOUNCE, FLAP_GUARD, HOLD, IGNORE_KEYS, KEYS, MIN_INTERVAL,
     ON_FAILURE, Pacing, Policy, Problem, ROLLOUT_STRATEGY, RUN_WHEN_SUSPENDED, Rule, Rules,
-    STRATEGY, WAVE_CONFIGMAPS, WAVE_OPT_IN, WAVE_SECRETS, WINDOW, annotation_names, list_items,
+    SOURCES, STRATEGY, WAVE_CONFIGMAPS, WAVE_OPT_IN, WAVE_SECRETS, WINDOW, annotation_names,
+    list_items,
 };
-use crate::accessor::Restart;
+use crate::accessor::{Restart, Scope};
 use crate::fingerprint::metadata::Metadata;
 use crate::fingerprint::pattern::{PatternBudget, PatternError};
 use crate::fingerprint::pin::{self, PIN_LABEL};
 use crate::fingerprint::{Fingerprinter, Name, Pattern, SourceId, SourceKind, WorkloadId};
-use crate::settings::{OnFailure, parse_bool, parse_duration};
+use crate::settings::{OnFailure, Strategy, parse_bool, parse_duration};
 use crate::text::{printable, truncate};
 
 const MAX_LIST_ITEMS: usize = 1000;
@@ -78,7 +79,14 @@ pub(in crate::fingerprint) fn read(
             IS_SKIPPED,
         );
     }
+    let mut extras = reader.listed_sources();
+    let listed = extras.len();
+    if wave {
+        extras.extend(reader.extras());
+    }
     Policy {
+        listed,
+        operator: None,
         bake: reader
             .parse(AnnotationPlace::Either, BAKE, HOLDS, parse_duration)
             .unwrap_or(settings.bake),
@@ -92,15 +100,9 @@ pub(in crate::fingerprint) fn read(
             .unwrap_or(settings.flap_guard),
         is_wave: wave,
         apply_strips_marker: applies_null_annotations(metadata, &id.kind.pod_template),
-        strategy: reader
-            .parse(AnnotationPlace::Either, STRATEGY, HOLDS, str::parse)
-            .unwrap_or(settings.reload_strategy),
+        strategy: reader.strategy(),
         rules: SourceKind::ALL.map(|kind| reader.rules(kind, wave)),
-        extras: if wave {
-            reader.extras()
-        } else {
-            Box::default()
-        },
+        extras: extras.into(),
         keys: reader
             .parse(AnnotationPlace::Either, KEYS, IS_SKIPPED, str::parse)
             .unwrap_or(settings.keys),
@@ -177,6 +179,55 @@ impl<'a> Reader<'a> {
             }
         }
         patterns.into()
+    }
+
+    fn strategy(&mut self) -> Strategy {
+        let own: Option<Strategy> =
+            self.parse(AnnotationPlace::Either, STRATEGY, HOLDS, str::parse);
+        let is_passed_over = |it: &Strategy| {
+            self.id.kind.is_described_by_pods() && matches!(it, Strategy::Evict | Strategy::EnvVars)
+        };
+        if let Some(strategy) = own.filter(is_passed_over) {
+            let why = "this kind is restarted by asking its operator";
+            self.report(STRATEGY, strategy.as_str(), why, IS_SKIPPED);
+        }
+        own.unwrap_or(self.context.settings.reload_strategy)
+    }
+
+    fn listed_sources(&mut self) -> Vec<SourceId> {
+        let (home, kinds) = (&self.id.namespace, &self.context.kinds);
+        let mut items = self.list(AnnotationPlace::Workload, SOURCES);
+        items.extend(self.list(AnnotationPlace::Template, SOURCES));
+        let mut sources = Vec::new();
+        for item in items {
+            let (kind, name) = item.split_once('/').unwrap_or_default();
+            let (kind, name) = (kind.trim(), name.trim());
+            let built_in =
+                SourceKind::called(kind).filter(|it| *it != SourceKind::SecretProviderClass);
+            // The names of some cluster-scoped kinds, such as trust bundles, have colons.
+            if !is_object_name(&name.replace(':', "-")) || matches!(name, "." | "..") {
+                self.report(SOURCES, item, "write each source as kind/name", IS_SKIPPED);
+            } else if let Some(kind) = built_in {
+                sources.push(SourceId::new(kind, home.clone(), name));
+            } else if let Some(kind) = kinds.find_custom_source(kind) {
+                // Until we know the kind's scope, both objects are named. No watch shows the wrong one.
+                let places = [
+                    (Scope::Namespaced, home.clone()),
+                    (Scope::Cluster, Name::default()),
+                ];
+                let places = places.into_iter().filter(|(scope, _)| kind.may_be(*scope));
+                sources.extend(places.map(|(_, it)| SourceId::custom(&kind.singular, it, name)));
+            } else {
+                let custom = kinds.custom_sources().iter().map(|it| it.singular.as_str());
+                let known = Vec::from_iter(["configmap", "secret"].into_iter().chain(custom));
+                let why = format!(
+                    "the kind is not one of {}; add it to customSources",
+                    known.join(", ")
+                );
+                self.report(SOURCES, item, why, IS_SKIPPED);
+            }
+        }
+        sources
     }
 
     fn extras(&mut self) -> Box<[SourceId]> {

@@ -1,0 +1,152 @@
+//! A restart that an operator is asked for. Only the pods can show how it is doing.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Pass;
+use crate::accessor::Progress;
+use crate::decide::record::{LastRestart, Requested};
+use crate::engine::PodRequest;
+use crate::engine::cluster::Cluster;
+use crate::engine::state::WorkloadState;
+use crate::fingerprint::{OperatedPod, WorkloadId};
+use crate::index::PodGroup;
+use crate::pace::{CLOCK_TOLERANCE, later, whole_seconds};
+
+/// Between an old pod's end and its replacement's creation, every pod is new and ready. So fewer
+/// pods than before count as all only after this long, when the workload must have been scaled down.
+const SCALE_DOWN_PATIENCE: Duration = Duration::from_mins(1);
+
+impl Pass<'_> {
+    /// Creation times are whole seconds, so a replacement in the second of the newest pod would
+    /// pass for old.
+    pub(super) fn is_past_newest_pod(&mut self) -> bool {
+        let newest = requested(&self.state.workload.id, self.cluster).until;
+        let next_second = Timestamp::from_second(newest.saturating_add(1)).unwrap_or_default();
+        next_second > later(self.now, CLOCK_TOLERANCE) || self.is_due(next_second)
+    }
+
+    /// `reported` says whether the pods, and the kind's condition, are ready.
+    pub(super) fn progress_of_request(
+        &mut self,
+        last: &LastRestart,
+        reported: Progress,
+    ) -> Progress {
+        let (cluster, id) = (self.cluster, &self.state.workload.id);
+        let (count, wanted) = (
+            pods(id, cluster).count(),
+            last.requested.map_or(0, |it| it.pods),
+        );
+        let changed = cluster
+            .pods
+            .of(id)
+            .map(|it| it.changed)
+            .filter(|_| count > 0);
+        let has_finished = old_pods(id, last, cluster).next().is_none()
+            && (count >= wanted
+                || changed.is_some_and(|it| self.is_due(later(it, SCALE_DOWN_PATIENCE))));
+        if has_finished {
+            reported
+        } else {
+            Progress::Rolling
+        }
+    }
+
+    /// What was asked, and what has not come of it.
+    pub(super) fn obstacle_of_request(&self, last: &mut LastRestart) -> String {
+        let (workload, cluster) = (&self.state.workload, self.cluster);
+        let Some(request) = workload.id.kind.restart_annotation() else {
+            return String::new();
+        };
+        let place = match request.target.as_str() {
+            "object" => "on the object".into(),
+            "pods" => "on its pods".into(),
+            pointer => format!("in {pointer}"),
+        };
+        let is_removed =
+            request.map().is_some() && !request.is_constant() && workload.restart_at.is_none();
+        let removal = if is_removed {
+            ", which someone has removed"
+        } else {
+            ""
+        };
+        let mut all = pods(&workload.id, cluster);
+        let is_untried = old_pods(&workload.id, last, cluster).count() == all.clone().count()
+            && last
+                .requested
+                .is_some_and(|it| it.pods <= all.clone().count());
+        let old = old_pods(&workload.id, last, cluster).next();
+        let state = match (all.find(|pod| !pod.is_serving), old) {
+            (Some(unready), _) => format!("pod {} is not ready", unready.name),
+            (None, Some(old)) => format!("pod {} has not been replaced", old.name),
+            (None, None) => "not all of its pods are back".into(),
+        };
+        // If no pod has had the content, this is no verdict on it.
+        last.telling &= !is_untried;
+        format!(
+            "; its operator was asked through {} {place}{removal}, and {state}",
+            request.key
+        )
+    }
+
+    /// It goes on past the timeout, so that the rollout can recover.
+    pub(super) fn due_pod_request(&self) -> Option<Timestamp> {
+        let request = self.state.workload.id.kind.restart_annotation()?;
+        let last = self.state.notes.last.as_ref().filter(|it| it.is_open())?;
+        (request.map().is_none() && last.requested.is_some()).then_some(last.at)
+    }
+
+    /// Pods that were all created after a change have its content.
+    pub(super) fn note_replaced_pods(&mut self) {
+        if self.state.staleness.is_stale()
+            && let Some(group) = self.cluster.pods.of(&self.state.workload.id)
+        {
+            self.state.templates.replaced = group.replaced();
+        }
+    }
+}
+
+/// The pods that a request made now is to replace.
+pub(super) fn requested(id: &WorkloadId, cluster: &Cluster) -> Requested {
+    let pods = pods(id, cluster);
+    Requested {
+        until: pods
+            .clone()
+            .map(|pod| pod.created)
+            .max()
+            .unwrap_or_default(),
+        pods: pods.count(),
+    }
+}
+
+/// The order for those old pods that do not carry the request yet.
+pub fn pod_request(state: &WorkloadState, cluster: &Cluster) -> Option<PodRequest> {
+    let (id, last) = (&state.workload.id, state.notes.last.as_ref()?);
+    let request = id.kind.restart_annotation()?;
+    let value = request.value_at(&whole_seconds(last.at).to_string());
+    let lacking = old_pods(id, last, cluster).filter(|pod| pod.request.as_deref() != Some(&value));
+    Some(PodRequest {
+        pods: lacking
+            .map(|pod| (pod.name.clone(), pod.uid.clone()))
+            .collect(),
+        key: request.key.clone(),
+        value,
+    })
+}
+
+pub(super) fn pods<'a>(
+    id: &WorkloadId,
+    cluster: &'a Cluster,
+) -> impl Iterator<Item = &'a OperatedPod> + Clone + use<'a> {
+    cluster.pods.of(id).into_iter().flat_map(PodGroup::own)
+}
+
+fn old_pods<'a>(
+    id: &WorkloadId,
+    last: &LastRestart,
+    cluster: &'a Cluster,
+) -> impl Iterator<Item = &'a OperatedPod> + use<'a> {
+    let until = last.requested.map_or(last.at.as_second(), |it| it.until);
+    pods(id, cluster).filter(move |pod| pod.created <= until)
+}
