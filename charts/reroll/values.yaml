@@ -37,8 +37,19 @@ config: {}
 #  pinning: configmaps
 #  onFailure: undo
 #  dryRun: true
+#  # Presets, from files/operators.yaml.
+#  operators: [cloudnativepg, strimzi]
+#  # An entry replaces a preset's of the same group and kind. Give `plural` where it is irregular.
 #  customWorkloads:
-#    - {group: serving.knative.dev, version: v1, kind: Service, podTemplate: /spec/template, readyCondition: Ready}
+#    - {group: example.com, kind: App, podTemplate: /spec/template, readyCondition: Ready}
+#    - group: example.com
+#      kind: Database
+#      podLabels: {example.com/database: "{name}"}
+#      restartAnnotation: {target: object, key: example.com/restart, value: "{time}"}
+#      ownerKinds: [Shard.example.com]
+#  # A cluster-scoped kind needs a ClusterRole of your own if the chart grants only Roles.
+#  customSources:
+#    - {group: opentelemetry.io, kind: Instrumentation, content: [/spec]}
 
 # (reroll) An admission policy that lets the controller change only its own fields in a workload.
 guard:
@@ -90,7 +101,7 @@ reloader:
 
   # ---- Restarts ----
 
-  # default (which is annotations), annotations, env-vars, evict or notify.
+  # default (which is annotations), annotations, env-vars, rollout-restart, evict or notify.
   reloadStrategy: default
   # Treat every workload but Jobs and CronJobs as opted in.
   autoReloadAll: false

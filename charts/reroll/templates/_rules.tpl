@@ -1,6 +1,6 @@
 {{- /* The controller's rights. docs/security.md explains each. */ -}}
 
-{{- /* The resource of a custom workload: as given, or by the rule that most CRDs follow. */ -}}
+{{- /* The resource of a custom kind: as given, or by the rule that most CRDs follow. */ -}}
 {{- define "reroll.plural" -}}
 {{- $kind := lower .kind }}
 {{- if .plural }}{{ .plural }}
@@ -16,6 +16,7 @@
 {{- $ignored := concat ($settings.resourcesToIgnore | default list) ($settings.ignoredWorkloadTypes | default list) }}
 {{- $writes := not (or $settings.dryRun .Values.reloader.webhookUrl (.Values.config).webhookUrl) }}
 {{- $read := list "get" "list" "watch" }}
+{{- $custom := include "reroll.customKinds" . | fromJsonArray }}
 {{- $rules := list }}
 
 {{- range list "configmaps" "secrets" }}
@@ -26,6 +27,7 @@
     {{- $rules = append $rules (list "secrets-store.csi.x-k8s.io" . $read) }}
   {{- end }}
 {{- end }}
+{{- range $settings.customSources }}{{ $rules = append $rules (list .group (include "reroll.plural" .) $read) }}{{ end }}
 {{- if $settings.namespaceSelector }}
   {{- $rules = append $rules (list "" "namespaces" (list "list" "watch")) }}
 {{- end }}
@@ -38,7 +40,20 @@
   {{- if not (has (last .) $ignored) }}{{ $rules = append $rules (append . $restart) }}{{ end }}
 {{- end }}
 {{- /* A custom kind is never ignored, even if it shares its name with one that is. */}}
-{{- range $settings.customWorkloads }}{{ $rules = append $rules (list .group (include "reroll.plural" .) $restart) }}{{ end }}
+{{- range $custom }}
+  {{- $rules = append $rules (list .group (include "reroll.plural" .) $restart) }}
+  {{- if .podLabels }}
+    {{- /* Anyone can give a pod the labels, so its owners are followed. A kind that is watched is readable already. */}}
+    {{- range list "replicasets" "deployments" "statefulsets" "daemonsets" }}
+      {{- if or (eq . "replicasets") (has . $ignored) }}{{ $rules = append $rules (list "apps" . (list "get")) }}{{ end }}
+    {{- end }}
+    {{- range .ownerKinds }}
+      {{- $parts := splitList "." . }}
+      {{- $rules = append $rules (list (rest $parts | join ".") (include "reroll.plural" (dict "kind" (first $parts))) (list "get")) }}
+    {{- end }}
+    {{- if and $writes (eq .restartAnnotation.target "pods") }}{{ $rules = append $rules (list "" "pods" (list "patch")) }}{{ end }}
+  {{- end }}
+{{- end }}
 
 {{- /* A CronJob's runs are Jobs, so these stay when only Jobs are ignored. */}}
 {{- if and (has "jobs" $ignored) (not (has "cronjobs" $ignored)) }}
@@ -68,7 +83,7 @@
     {{- if has (toString $settings.isOpenshift) (list "true" "auto") }}
       {{- $rules = append $rules (list "" "replicationcontrollers" (list "get")) }}
     {{- end }}
-    {{- if $settings.customWorkloads }}
+    {{- if $custom }}
       {{- range list "deployments" "statefulsets" "daemonsets" }}
         {{- if has . $ignored }}{{ $rules = append $rules (list "apps" . (list "get")) }}{{ end }}
       {{- end }}
@@ -84,7 +99,7 @@
   {{- $rules = append $rules (list "events.k8s.io" "events" (list "create")) }}
 {{- end }}
 
-{{- range $rules }}
+{{- range uniq $rules }}
 - apiGroups: [{{ index . 0 | quote }}]
   resources: [{{ index . 1 | quote }}]
   verbs: [{{ index . 2 | join ", " }}]

@@ -43,6 +43,32 @@ credentials become a Secret. Rights are derived from the sum of them, "reroll.se
 {{- mergeOverwrite (include "reroll.configFile" . | fromYaml) (include "reroll.flagSettings" . | fromJson) | toJson }}
 {{- end }}
 
+{{- /* The entries of the presets that are on and of customWorkloads, which win, as a JSON list. */ -}}
+{{- define "reroll.customKinds" -}}
+{{- $config := .Values.config | default dict }}
+{{- $presets := .Files.Get "files/operators.yaml" | fromYaml }}
+{{- $entries := list }}
+{{- range $config.operators }}
+  {{- if not (hasKey $presets (lower .)) }}
+    {{- fail (printf "config.operators: %q is not one of %s" . (keys $presets | sortAlpha | join ", ")) }}
+  {{- end }}
+  {{- $entries = concat $entries (get $presets (lower .)) }}
+{{- end }}
+{{- $byKind := dict }}
+{{- $order := list }}
+{{- range concat $entries ($config.customWorkloads | default list) }}
+  {{- $name := printf "%s.%s" .kind .group }}
+  {{- if or (eq (empty .podTemplate) (empty .podLabels)) (ne (empty .podLabels) (empty .restartAnnotation)) }}
+    {{- fail (printf "config.customWorkloads: %s needs either podTemplate, or both podLabels and restartAnnotation" $name) }}
+  {{- end }}
+  {{- $_ := set $byKind $name . }}
+  {{- $order = append $order $name }}
+{{- end }}
+{{- $kinds := list }}
+{{- range uniq $order }}{{ $kinds = append $kinds (get $byKind .) }}{{ end }}
+{{- toJson $kinds }}
+{{- end }}
+
 {{- define "reroll.configFile" -}}
 {{- $file := dict }}
 {{- range $name, $value := omit (.Values.config | default dict) "webhookUrl" "alertWebhookUrl" "alertProxy" }}
