@@ -270,6 +270,8 @@ impl Reporter {
         let stale: Vec<_> = counts.by_reason().map(count).collect();
         self.metrics
             .set_stale(&stale, counts.oldest().filter(|_| self.is_leading));
+        self.metrics
+            .set_failed_workloads(if self.is_leading { counts.failed() } else { 0 });
         let unlisted = engine.unlisted_kinds();
         self.metrics
             .set_unlisted_kinds(unlisted.iter().map(|kind| &*kind.name));

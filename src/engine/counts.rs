@@ -1,4 +1,4 @@
-//! Counts stale workloads as they come and go, so that reporting them scans nothing.
+//! Counts stale and failed workloads as they come and go, so that reporting them scans nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,6 +14,7 @@ pub struct Counts {
     stale: BTreeMap<WorkloadId, (Reason, Timestamp)>,
     by_reason: BTreeMap<Reason, usize>,
     by_age: BTreeSet<(Timestamp, WorkloadId)>,
+    failed: BTreeSet<WorkloadId>,
 }
 
 impl Counts {
@@ -35,6 +36,18 @@ impl Counts {
             *self.by_reason.entry(reason).or_default() += 1;
             self.by_age.insert((since, id.clone()));
         }
+    }
+
+    pub(super) fn set_failed(&mut self, id: &WorkloadId, has_failed: bool) {
+        if has_failed {
+            self.failed.insert(id.clone());
+        } else {
+            self.failed.remove(id);
+        }
+    }
+
+    pub(crate) fn failed(&self) -> usize {
+        self.failed.len()
     }
 
     /// A reason that has been seen stays in the list, at zero.

@@ -300,6 +300,8 @@ impl Engine {
             .map_or(Reason::Debounce, |it| it.reason);
         let since = state.staleness.since().filter(|_| is_ours);
         self.counts.update(id, since.map(|since| (reason, since)));
+        self.counts
+            .set_failed(id, state.has_failed() && self.cluster.follows(state));
 
         let holds_slot = state.rollout().meaning().holds_slot && self.cluster.follows(state);
         let holds_slot = holds_slot || self.recovery_holds_slot(id);
@@ -363,6 +365,7 @@ impl Engine {
             self.queue.wake(&Until::Canary(source));
         }
         self.counts.update(id, None);
+        self.counts.set_failed(id, false);
         self.queue.forget(id);
     }
 }

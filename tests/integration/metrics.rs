@@ -1,7 +1,9 @@
 //! What Prometheus sees of a running controller.
 
+use crate::canary::Halt;
 use crate::harness::*;
 
+const FAILED: &str = "reroll_failed_workloads";
 const RELOADS: &str = "reloader_reload_executed_total";
 
 #[test]
@@ -114,6 +116,53 @@ fn a_held_workload_is_stale_and_ages_until_it_is_let_go() {
     reroll.await_metric("reroll_rollouts_in_flight", &[], 1.0);
     web.roll_out();
     reroll.await_metric("reroll_rollouts_in_flight", &[], 0.0);
+}
+
+#[test]
+fn a_failure_counts_for_as_long_as_it_lasts_and_across_a_restart() {
+    let mut halt = Halt::among(3);
+    halt.canary.await_outcome("failed");
+    halt.reroll.await_metric(FAILED, &[], 1.0);
+
+    halt.reroll.restart();
+    halt.reroll
+        .await_metric("reroll_stale_workloads", &[r#"reason="halted""#], 2.0);
+    assert_eq!(halt.reroll.metric(FAILED, &[]), 1.0);
+
+    halt.config.set("mode", "also bad");
+    halt.canary.await_restarts(2);
+    halt.reroll.await_metric(FAILED, &[], 0.0);
+    halt.canary.miss_deadline();
+    halt.reroll.await_metric(FAILED, &[], 1.0);
+
+    halt.canary.delete();
+    halt.reroll.await_metric(FAILED, &[], 0.0);
+}
+
+#[test]
+fn only_the_leader_counts_a_failure_and_the_next_one_takes_it_over() {
+    let ns = Namespace::new();
+    let (config, web) = ns.app(deployment("web"));
+    let election = ["--enable-ha=true", "--leader-election-retry-period=500ms"];
+    let launch = ns.reroll().args(&election);
+    let mut first = launch.clone().start();
+    web.await_adoption();
+    config.set("mode", "bad");
+    web.await_restarts(1);
+    web.miss_deadline();
+    web.await_outcome("failed");
+
+    let second = launch.start();
+    second.await_metric("reroll_workloads", &[], 1.0);
+    assert_eq!(
+        [&first, &second].map(|it| it.metric(FAILED, &[])),
+        [1.0, 0.0]
+    );
+
+    first.terminate();
+    second.await_metric(FAILED, &[], 1.0);
+    web.roll_out();
+    second.await_metric(FAILED, &[], 0.0);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::accessor::Progress;
 use crate::decide::Change;
 use crate::decide::record::{LastRestart, Outcome};
 use crate::engine::delivery::Delivery;
-use crate::engine::rollout::Rollout;
+use crate::engine::rollout::{Rollout, State};
 use crate::pace::canary::{CanaryRun, Rank, Verdict};
 use crate::pace::order::Readiness;
 
@@ -64,6 +64,11 @@ impl WorkloadState {
             (Some((rollout, deploy)), _) if deploy.is_open() => (rollout, &deploy.detail),
             (_, last) => (self.rollout(), last.as_ref().map_or("", |it| &it.detail)),
         }
+    }
+
+    /// Whether its pods are in a rollout that has failed or was reverted. A fix that waits changes nothing.
+    pub fn has_failed(&self) -> bool {
+        self.latest_rollout().0.meaning().shown.0 == State::Failed
     }
 
     pub fn readiness(&self) -> Readiness<'_> {

@@ -222,6 +222,10 @@ impl Metrics {
         self.0.own.workloads.set(level(workloads));
     }
 
+    pub(crate) fn set_failed_workloads(&self, workloads: usize) {
+        self.0.own.failed.set(level(workloads));
+    }
+
     pub fn set_rollouts_in_flight(&self, rollouts: usize) {
         self.0.own.in_flight.set(level(rollouts));
     }
