@@ -2,6 +2,7 @@
 //! alert.
 
 use crate::accessor::{Kind, Restart};
+use crate::commands;
 use crate::decide::record::{Outcome, RecordError};
 use crate::decide::{Change, describe};
 use crate::fingerprint::policy::Problem;
@@ -321,8 +322,9 @@ impl Notice {
                     Some(_) => "A Rollout's restart",
                     None => "An ordered StatefulSet",
                 };
+                let delete = commands::delete_pod(pod, &workload.namespace);
                 format!(
-                    "{who} does not replace a pod that is not ready: delete pod {pod} if it stays \
+                    "{who} does not replace a pod that is not ready: run `{delete}` if it stays \
                      so, and the new content will roll out"
                 )
             }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{Blocked, Reason, Until};
+use crate::commands;
 use crate::decide::Change;
 use crate::decide::record::CanaryRef;
 use crate::fingerprint::policy::CanaryChoice;
@@ -290,7 +291,8 @@ impl Canaries {
                 format!("{other} was deleted, and its rollout of {source} was not seen to succeed")
             }
         };
-        let detail = format!("{cause}; correct the source, or run `reroll release {id}`");
+        let release = commands::release(id);
+        let detail = format!("{cause}; correct the source, or run `{release}`");
         Err(Blocked::new(Reason::Halted, detail).until(Until::Canary(source.clone())))
     }
 

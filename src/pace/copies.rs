@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use super::canary::{Canaries, CanaryPart, CanaryRun, Verdict};
 use super::{Blocked, Reason, Until};
+use crate::commands;
 use crate::decide::Change;
 use crate::fingerprint::{Digest, Name, Selection, SourceId, WorkloadId};
 use crate::index::Sources;
@@ -111,10 +112,14 @@ impl CopyCanaries {
         changes: &[Change],
         sources: &Sources,
     ) -> Result<(), Blocked> {
-        self.check(changes, sources, |it| self.canaries.check_halt(id, it)).map_err(|(source, until)| {
-            let detail = format!("a canary has failed on {source}; correct the source, or run `reroll release {id}`");
-            Blocked::new(Reason::ClusterHalted, detail).until(until)
-        })
+        self.check(changes, sources, |it| self.canaries.check_halt(id, it))
+            .map_err(|(source, until)| {
+                let release = commands::release(id);
+                let detail = format!(
+                    "a canary has failed on {source}; correct the source, or run `{release}`"
+                );
+                Blocked::new(Reason::ClusterHalted, detail).until(until)
+            })
     }
 
     pub fn check_canary(

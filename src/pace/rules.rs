@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Blocked, Reason, Until, later, whole_seconds};
 use crate::accessor::Restart;
+use crate::commands;
 use crate::decide::record::Notes;
 use crate::decide::{Change, ChangeKind, Missing};
 use crate::fingerprint::Workload;
@@ -55,7 +56,10 @@ pub(crate) fn check_annotations(workload: &Workload) -> Result<(), Blocked> {
 
 pub(crate) fn check_hold(workload: &Workload) -> Result<(), Blocked> {
     Blocked::when(workload.policy.pacing.hold, Reason::Hold, || {
-        format!("remove {HOLD}, or run `reroll release {}`", workload.id)
+        format!(
+            "remove {HOLD}, or run `{}`",
+            commands::release(&workload.id)
+        )
     })
 }
 

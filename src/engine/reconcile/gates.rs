@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use crate::accessor::Concurrency;
+use crate::commands;
 use crate::decide::{Change, missing};
 use crate::engine::cluster::Cluster;
 use crate::engine::delivery::Delivery;
@@ -203,9 +204,9 @@ fn undone(it: &Applicant) -> Result<(), Blocked> {
     let Some(Change { source, .. }) = it.state.undone().into_iter().next() else {
         return Ok(());
     };
-    let id = &it.state.workload.id;
+    let release = commands::release(&it.state.workload.id);
     let detail = format!(
-        "it has been rolled back from this content of {source}; correct the source, or run `reroll release {id}`"
+        "it has been rolled back from this content of {source}; correct the source, or run `{release}`"
     );
     Err(Blocked::new(Reason::Undone, detail))
 }
