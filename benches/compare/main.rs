@@ -10,6 +10,7 @@ mod fleet;
 mod large;
 mod objects;
 mod observer;
+mod operators;
 mod options;
 mod pinned;
 mod population;
@@ -115,6 +116,18 @@ async fn measure(
             column.figures.extend(figures);
         }
         population::remove_large_secrets(&stage.client).await?;
+    }
+    if options.rows.contains(&Row::Operators) {
+        for (subject, column) in subjects.iter().zip(&mut *columns) {
+            progress(&format!(
+                "measuring {} with an operator's resources",
+                subject.name
+            ));
+            let figures = operators::measure(stage, subject).await;
+            column
+                .figures
+                .extend(figures.context(subject.name.clone())?);
+        }
     }
     if options.rows.contains(&Row::Pinned) {
         for (subject, column) in subjects.iter().zip(columns) {

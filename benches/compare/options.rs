@@ -79,6 +79,8 @@ pub enum Row {
     LargeSecrets,
     /// Memory with 1,000 pinned Deployments, and the time to a new revision's snapshots; takes one reroll
     Pinned,
+    /// Memory with 200 resources of an operator, beside 10,000 other pods; takes one reroll
+    Operators,
     /// Memory under steady churn
     Soak,
     /// How much an install and a halt delay an unrelated deploy; runs alone, and without peers
@@ -111,9 +113,9 @@ impl Options {
             );
         }
         ensure!(
-            !self.rows.contains(&Row::Pinned)
+            !(self.rows.contains(&Row::Pinned) || self.rows.contains(&Row::Operators))
                 || subjects.iter().all(|s| s.product == Product::Reroll) && subjects.len() <= 1,
-            "the row pinned leaves its snapshots behind: give it one reroll, and no peer"
+            "the rows pinned and operators leave objects behind: give them one reroll, and no peer"
         );
         for (position, subject) in subjects.iter().enumerate() {
             let name = &subject.name;

@@ -9,11 +9,15 @@ enum Limit {
     BestPeerOver(f64),
     /// A multiple of another figure of the same controller, with that figure's name.
     Times(f64, Figure, &'static str),
-    /// So many MiB above the plain start.
-    AboveStart(f64),
+    /// So many MiB above another figure of the same controller, with that figure's name.
+    Above(f64, Figure, &'static str),
     /// The baseline's figure, grown as the scale has.
     InProportion,
     Baseline,
+}
+
+const fn above_start(mib: f64) -> Limit {
+    Limit::Above(mib, Figure::StartMemory, "the plain start")
 }
 
 const ALWAYS: &[(Figure, Limit)] = &[
@@ -34,12 +38,16 @@ const ALWAYS: &[(Figure, Limit)] = &[
     (Figure::RestartRequests, Limit::Fixed(2.0)),
     (Figure::InstallRestarts, Limit::Fixed(0.0)),
     (Figure::Lost, Limit::Fixed(0.0)),
-    (Figure::LargeRelistMemory, Limit::AboveStart(16.0)),
+    (Figure::LargeRelistMemory, above_start(16.0)),
     (
         Figure::SoakLastMemory,
         Limit::Times(1.02, Figure::SoakMiddleMemory, "the middle third"),
     ),
-    (Figure::PinnedMemory, Limit::AboveStart(4.0)),
+    (Figure::PinnedMemory, above_start(4.0)),
+    (
+        Figure::OperatorsMemory,
+        Limit::Above(3.0, Figure::MemoryWithoutOperators, "no preset"),
+    ),
     (Figure::SnapshotDelay, Limit::Fixed(100.0)),
     (Figure::DeployDelayAtInstall, Limit::Fixed(3.0)),
     (Figure::DeployDelayInHalt, Limit::Fixed(3.0)),
@@ -89,9 +97,9 @@ pub fn judge(build: &Column, results: &Results, baseline: Option<&Results>) -> V
             Limit::Times(factor, other, name) => {
                 (format!("{factor} times {name}"), factor * build.get(other)?)
             }
-            Limit::AboveStart(mib) => (
-                format!("{mib} MiB more than the plain start"),
-                build.get(Figure::StartMemory)? + mib,
+            Limit::Above(mib, other, name) => (
+                format!("{mib} MiB more than {name}"),
+                build.get(other)? + mib,
             ),
             Limit::InProportion => {
                 let (value, scale) = earlier()?;

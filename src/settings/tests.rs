@@ -79,6 +79,8 @@ fn every_setting_has_three_spellings_that_mean_the_same() {
         "9-17",
         "http://hook.invalid",
         kinds,
+        "strimzi",
+        "[{group: a.io, kind: App, content: [/spec]}]",
     ];
     for spec in SPECS {
         let flag = |sample: &str| try_load("", &[], &[&format!("--{}={sample}", spec.flag())]);
@@ -283,6 +285,75 @@ fn what_has_no_effect_is_accepted_with_one_warning_each() {
     );
     assert!(warnings[1].starts_with("--enable-pprof has no effect"));
     assert!(warnings[2].starts_with("namespaceSelector has no effect"));
+}
+
+#[test]
+fn a_bad_entry_of_a_custom_kind_is_named_with_its_fault() {
+    let by_pods = |labels: &str, request: &str| {
+        format!(
+            "customWorkloads: [{{group: a.io, kind: App, podLabels: {labels}, restartAnnotation: {request}}}]"
+        )
+    };
+    let (labels, request) = ("{app: '{name}'}", "{target: object, key: a.io/restart}");
+    let source = |fields: &str| format!("customSources: [{{group: '', {fields}}}]");
+    assert!(try_load(&by_pods(labels, request), &[], &[]).is_ok());
+    for (file, fault) in [
+        (
+            by_pods("{app: '{nmae}'}", request),
+            "at most one placeholder",
+        ),
+        (by_pods("{app: '{name},b=c'}", request), "a label's value"),
+        (by_pods("{'a,b': '{name}'}", request), "a label's key"),
+        (by_pods("{app: db}", request), "must hold {name}"),
+        (
+            by_pods("{}", request),
+            "both podLabels and restartAnnotation",
+        ),
+        (by_pods(labels, "{target: pod, key: a}"), "object, pods, or"),
+        (
+            by_pods(labels, "{target: /spec/0/a, key: a}"),
+            "list indexes",
+        ),
+        (
+            by_pods(labels, "{target: object, key: reroll/state}"),
+            "key",
+        ),
+        (
+            by_pods(labels, "{target: pods, key: a, value: '{date}'}"),
+            "{time}",
+        ),
+        (
+            by_pods(labels, request).replace("a.io,", "apps,"),
+            "built in",
+        ),
+        (source("kind: App, content: [spec]"), "JSON pointer"),
+        (source("kind: App, content: []"), "at least one"),
+        (
+            source("kind: App, content: [/metadata]"),
+            "only labels and annotations",
+        ),
+        (source("kind: secret, content: [/data]"), "built in"),
+    ] {
+        let error = try_load(&file, &[], &[]).unwrap_err().to_string();
+        assert!(
+            error.contains("entry 1 (") && error.contains(fault),
+            "{error}"
+        );
+    }
+    let error = try_load("", &[], &["--operators=strimzy"]).unwrap_err();
+    assert!(
+        error
+            .to_string()
+            .contains("rabbitmq, strimzi; did you mean strimzi?"),
+        "{error}"
+    );
+    assert_eq!(
+        try_load("operators: [' Strimzi ']", &[], &[])
+            .unwrap()
+            .settings
+            .operators,
+        ["strimzi"]
+    );
 }
 
 #[test]

@@ -32,6 +32,7 @@ mod many_namespaces;
 mod matching;
 mod metrics;
 mod neighbours;
+mod operators;
 mod ordering;
 mod pause_period;
 mod proxy_checks;

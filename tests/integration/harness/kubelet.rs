@@ -4,7 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::{
-    DAEMON_SET, DEPLOYMENT, JOB, Object, POD, REPLICA_SET, STATEFUL_SET, is_being_deleted,
+    DAEMON_SET, DEPLOYMENT, JOB, Namespace, Object, POD, REPLICA_SET, STATEFUL_SET,
+    is_being_deleted,
 };
 
 impl Object {
@@ -117,17 +118,28 @@ impl Object {
     }
 
     fn set_phase_of_pods(&self, phase: &str, age: SignedDuration) {
-        for pod in self.pods() {
+        self.ns.set_phase(self.pods(), phase, age);
+    }
+}
+
+impl Namespace {
+    /// Makes every pod that exists now ready, whoever owns it.
+    pub fn start_all_pods(&self) {
+        self.set_phase(self.list(POD), "Running", SignedDuration::ZERO);
+    }
+
+    fn set_phase(&self, pods: Vec<Value>, phase: &str, age: SignedDuration) {
+        for pod in pods {
             let present = pod["status"]["phase"].as_str().unwrap_or_default();
             if [phase, "Succeeded", "Failed"].contains(&present) {
                 continue;
             }
             let name = pod["metadata"]["name"].as_str().unwrap();
-            let path = format!("{}/status", self.ns.object(POD, name).path());
+            let path = format!("{}/status", self.object(POD, name).path());
             let status = pod_status(&pod, phase, Timestamp::now() - age);
             // The pod may have been deleted or replaced since the list; the next round sees that.
             let patch = json!({"metadata": {"uid": pod["metadata"]["uid"]}, "status": status});
-            self.ns.api().patch(&path, &patch);
+            self.api().patch(&path, &patch);
         }
     }
 }

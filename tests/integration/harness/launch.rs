@@ -136,6 +136,17 @@ impl Launch {
         self
     }
 
+    /// Adds rights: `allowed("get list", "apps", "replicasets")`.
+    pub fn allowed(
+        mut self,
+        verbs: &'static str,
+        group: &'static str,
+        resources: &'static str,
+    ) -> Self {
+        self.rights.add((group, resources, verbs));
+        self
+    }
+
     /// Connects through a proxy: `connection` is the `cluster` entry of a kubeconfig.
     pub fn through(mut self, connection: Value) -> Self {
         self.connection = connection;

@@ -76,7 +76,7 @@ impl Rights {
         self.add((kind.group(), kind.plural, WORKLOAD));
     }
 
-    fn add(&mut self, (group, resources, verbs): Rule) {
+    pub fn add(&mut self, (group, resources, verbs): Rule) {
         for resource in resources.split(' ') {
             let triples = verbs.split(' ').map(|verb| [group, resource, verb]);
             self.all.extend(triples);

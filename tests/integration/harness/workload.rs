@@ -8,6 +8,7 @@ use super::namespace::unique;
 use super::{CRON_JOB, JOB, Object};
 
 pub const RECORD: &str = "reroll/state";
+pub const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 pub const MARKER: &str = "reloader.stakater.com/last-reloaded-from";
 
 impl Object {
@@ -174,7 +175,7 @@ fn markers(spec: &Value) -> Vec<&Value> {
         Value::Object(fields) => fields
             .iter()
             .flat_map(|(key, value)| match key.as_str() {
-                MARKER | "restartAt" => vec![value],
+                MARKER | RESTARTED_AT | "restartAt" | "reroll/restarted-at" => vec![value],
                 _ => markers(value),
             })
             .collect(),

@@ -15,7 +15,7 @@ use crate::harness::*;
 const CRDS: &str = include_str!("crds.yaml");
 
 /// A namespace in a cluster apart, because every controller on the shared one would find the CRDs.
-fn namespace() -> Namespace {
+pub fn namespace() -> Namespace {
     static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
         let cluster = Cluster::private();
         cluster

@@ -1,0 +1,133 @@
+//! An operator's resource among the gates and the commands.
+
+use super::*;
+
+#[test]
+fn a_failed_resource_halts_the_others_across_a_restart_until_the_fix() {
+    let (ns, tls, main) = scene();
+    main.object.annotate("reroll/canary", "first");
+    let web = ns.create(deployment("web").auto().env_from(&tls));
+    web.roll_out_long_ago();
+    let launch = launch(&ns, main.object.kind, "object").args(&["--halt-on-failure", "--bake=1h"]);
+    let mut reroll = launch.adopting([&main.object, &web]);
+
+    tls.set("cert", "bad");
+    main.assert_requests(1);
+    web.await_waiting("canary");
+    main.roll_out();
+    main.object
+        .await_record("the bake", |it| it["last"]["baking"].is_string());
+    let ended = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
+    let last_state = json!({"terminated": {"exitCode": 1, "finishedAt": ended}});
+    let crashed = json!({"name": "app", "image": "app:1", "imageID": "", "ready": false, "restartCount": 1, "lastState": last_state});
+    main.pod(0)
+        .patch_status(json!({"containerStatuses": [crashed]}));
+
+    main.object
+        .await_event_saying("RolloutFailed", "main-0 has crashed");
+    reroll.restart();
+    web.await_status("waiting", "halted");
+    web.assert_restarts(0);
+
+    tls.set("cert", "good");
+    main.assert_requests(2);
+    web.assert_restarts(0);
+    main.object.annotate("reroll/bake", "0s");
+    main.roll_out();
+    web.assert_restarts(1);
+}
+
+#[test]
+fn an_operator_that_ignores_the_request_halts_nobody() {
+    let (ns, tls, main) = scene();
+    main.object.annotate("reroll/canary", "first");
+    let web = ns.create(deployment("web").auto().env_from(&tls));
+    web.roll_out_long_ago();
+    let launch = launch(&ns, main.object.kind, "object")
+        .args(&["--halt-on-failure", "--rollout-timeout=1s"]);
+    let _reroll = launch.adopting([&main.object, &web]);
+
+    tls.set("cert", "b");
+
+    main.object.await_outcome("failed");
+    web.assert_restarts(1);
+}
+
+#[test]
+fn it_holds_a_slot_and_those_after_it_until_its_pods_are_back() {
+    let (ns, tls, main) = scene();
+    let own = ns.create(secret("own"));
+    let second = Database::running(main.object.kind, "second", &own);
+    let api = ns.create(
+        deployment("api")
+            .auto()
+            .replicas(0)
+            .annotate(AFTER, "database/main")
+            .env_from(&tls),
+    );
+    let launch = launch(&ns, main.object.kind, "object").arg("--max-concurrent-rollouts=1");
+    let _reroll = launch.adopting([&main.object, &second.object, &api]);
+
+    tls.set("cert", "b");
+    main.assert_requests(1);
+    own.set("cert", "b");
+
+    api.await_waiting("after");
+    second.object.await_waiting("concurrency");
+    second.assert_requests(0);
+    main.roll_out();
+    second.assert_requests(1);
+    second.roll_out();
+    api.assert_restarts(1);
+}
+
+#[test]
+fn the_commands_know_it() {
+    let (ns, tls, main) = scene();
+    main.object.annotate(HOLD, "true");
+    let _reroll = launch(&ns, main.object.kind, "object").adopting([&main.object]);
+    let edit = secret("tls").data("cert", "b").json.to_string();
+
+    let plan = ns.ask(&["plan", "-f-"], &edit).ok();
+    assert!(
+        plan.contains("database/main") && plan.contains("reroll/hold"),
+        "{plan}"
+    );
+    let unchanged = ns
+        .ask(&["plan", "-f-"], &main.object.get().to_string())
+        .ok();
+    assert!(!unchanged.contains("template changes"), "{unchanged}");
+
+    tls.set("cert", "b");
+    main.object.await_status("waiting", "hold");
+    let users = ns.ask(&["explain", "secret/tls"], "").ok();
+    assert!(users.contains("database/main"), "{users}");
+    ns.ask(&["release", "database/main"], "").ok();
+    main.assert_requests(1);
+    main.object.await_status("rolling", "");
+    assert_ne!(
+        ns.ask(&["wait", "secret/tls", "--timeout=2s"], "").code,
+        Some(0)
+    );
+    main.roll_out();
+    let waited = ns.ask(&["wait", "secret/tls"], "");
+    assert_eq!(waited.code, Some(0), "{waited:?}");
+    main.object.await_status("current", "");
+}
+
+#[test]
+fn notify_asks_nothing_and_ends_when_the_pods_are_new() {
+    let (ns, tls, main) = scene();
+    main.object.annotate(STRATEGY, "notify");
+    let mut reroll = launch(&ns, main.object.kind, "object").adopting([&main.object]);
+
+    tls.set("cert", "b");
+
+    main.object.await_status("waiting", "notify");
+    reroll.kill();
+    await_clock(1);
+    main.roll_out();
+    reroll.restart();
+    main.object.await_status("current", "");
+    main.assert_requests(0);
+}
