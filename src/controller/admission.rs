@@ -17,11 +17,13 @@ use crate::api::{Api, ApiError};
 use crate::fingerprint::{Name, object_name};
 use crate::watch::{Query, Watcher};
 
-const GROUP: &str = "admissionregistration.k8s.io";
+pub(crate) const GROUP: &str = "admissionregistration.k8s.io";
+/// The versions in which a cluster may serve MutatingAdmissionPolicies.
+pub(crate) const POLICY_VERSIONS: &[&str] = &["v1", "v1beta1", "v1alpha1"];
 /// Each resource, with the versions in which a cluster may serve it.
 const RESOURCES: [(&str, &[&str]); 2] = [
     ("mutatingwebhookconfigurations", &["v1"]),
-    ("mutatingadmissionpolicies", &["v1", "v1beta1", "v1alpha1"]),
+    ("mutatingadmissionpolicies", POLICY_VERSIONS),
 ];
 /// How often to look again for a right that is missing, or an API that is not served.
 const RECHECK: Duration = Duration::from_mins(10);

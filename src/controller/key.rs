@@ -13,7 +13,7 @@ use crate::fingerprint::Key;
 use crate::pace::Backoff;
 use crate::watch::{Query, Watcher};
 
-const NAME: &str = "reroll-key";
+pub(crate) const NAME: &str = "reroll-key";
 const DATA_KEY: &str = "key";
 
 pub struct KeyBytes([u8; Key::LENGTH]);

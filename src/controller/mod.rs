@@ -21,6 +21,9 @@ use std::time::Duration;
 use anyhow::Context;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use admission::{GROUP as ADMISSION_GROUP, POLICY_VERSIONS};
+pub(crate) use key::NAME as KEY_SECRET;
+pub(crate) use publish::{HEARTBEAT_ANNOTATION, Heartbeat, PROCESS_ANNOTATION};
 pub use publish::{SETTINGS_CONFIGMAP, SETTINGS_KEY, SETTINGS_LABEL};
 
 use self::event_loop::EventLoop;
@@ -45,6 +48,7 @@ struct Services {
     namespace: Arc<str>,
     metrics: Metrics,
     health: Health,
+    publisher: publish::Publisher,
 }
 
 /// Runs until SIGTERM or SIGINT. Only a fault in the settings or the kubeconfig is an error;
@@ -64,6 +68,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         settings: Arc::new(settings),
         metrics,
         health: Health::default(),
+        publisher: publish::Publisher::default(),
     };
     let Services {
         api,
@@ -110,6 +115,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     if let Some(election) = election {
         election.resign().await;
     }
+    publish::farewell(&shared).await;
     reporter.flush().await;
     Ok(())
 }

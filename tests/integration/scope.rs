@@ -32,9 +32,9 @@ fn a_list_of_namespaces_needs_no_request_outside_them() {
     let allowed = [first.name(), second.name(), reroll.home().name()];
     for request in reroll.requests() {
         let is_discovery = request.resource.is_empty();
-        // It asks whether it may watch mutating admission, and does without if not.
-        let is_optional = request.resource == "selfsubjectaccessreviews"
-            || request.resource.starts_with("mutating");
+        // It asks who it is and whether it may watch mutating admission, and does without if not.
+        let is_optional =
+            request.resource.starts_with("selfsubject") || request.resource.starts_with("mutating");
         assert!(
             is_discovery || is_optional || allowed.contains(&&*request.namespace),
             "{request:?}"

@@ -8,11 +8,10 @@ use kube::ResourceExt;
 
 use super::rules::{Claim, LeaseView};
 use crate::api::{Api, ApiError, Objects};
+use crate::controller::PROCESS_ANNOTATION;
 use crate::settings::Settings;
 
-/// The holder is the pod's name, for people to read. This tells apart two processes of one name.
-const PROCESS_ANNOTATION: &str = "reroll/process";
-
+/// The holder is the pod's name, for people to read. An annotation tells apart two processes of one name.
 pub struct LeaseLock {
     leases: Objects<Lease>,
     name: String,

@@ -31,7 +31,7 @@ impl Request {
 
     pub fn is_write(&self) -> bool {
         !["get", "list", "watch"].contains(&self.verb.as_str())
-            && self.resource != "selfsubjectaccessreviews"
+            && !self.resource.ends_with("reviews")
     }
 }
 
