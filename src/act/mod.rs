@@ -19,6 +19,7 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use job::SAVED_JOB_LABEL;
 pub use job::SavedJob;
 
 use self::leadership::Leadership;

@@ -157,6 +157,18 @@ impl Api {
         Ok(parse::<Positioned>(&list)?.metadata.resource_version)
     }
 
+    /// One page of a list, leaving its objects' data on the server.
+    pub(crate) async fn list_metadata<T: DeserializeOwned>(
+        &self,
+        path: &str,
+    ) -> Result<T, ApiError> {
+        parse(
+            &self
+                .call(Method::GET, path, METADATA_ONLY_LIST, None)
+                .await?,
+        )
+    }
+
     pub async fn create<T: DeserializeOwned>(
         &self,
         collection: &str,

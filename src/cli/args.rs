@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Arg, ArgAction, Args, Command, Subcommand, ValueEnum, ValueHint};
+use clap::{Arg, ArgAction, ArgGroup, Args, Command, Subcommand, ValueEnum, ValueHint};
 
+use crate::engine::State;
 use crate::settings::{self, Selector};
 
 /// Flags that may also stand before the subcommand.
@@ -91,7 +92,7 @@ impl Program {
 pub enum Invocation {
     /// Show each opted-in workload, and what it waits for
     #[command(
-        after_help = "Examples:\n  $reroll status\n  $reroll status -A -o wide\n  $reroll status -l team=shop --watch"
+        after_help = "Examples:\n  $reroll status\n  $reroll status -A --state failed,waiting -o wide\n  $reroll status -l team=shop --watch"
     )]
     Status(StatusArgs),
 
@@ -115,27 +116,41 @@ pub enum Invocation {
 
     /// Block until the present content is rolled out and ready
     #[command(
-        after_help = "Examples:\n  kubectl apply -f config.yaml && $reroll wait configmap/app\n  $reroll wait deploy/web sts/db --timeout 15m"
+        after_help = "Examples:\n  kubectl apply -f config.yaml && $reroll wait configmap/app\n  $reroll wait deploy/web sts/db --timeout 15m\n  helm get manifest shop | $reroll wait -f -",
+        group = ArgGroup::new("subjects").args(["names", "selector", "files", "all"]).required(true).multiple(true)
     )]
     Wait {
         /// Give up after this long; 0 waits without end
         #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = settings::parse_duration)]
         timeout: Duration,
         #[command(flatten)]
+        breadth: WaitArgs,
+        #[command(flatten)]
         request: RequestArgs,
     },
 
     /// Let a waiting restart go now, once: past a hold, a window or a halt
     #[command(
-        after_help = "Examples:\n  $reroll release deploy/web\n  $reroll release deploy -l tier=edge"
+        after_help = "Examples:\n  $reroll release deploy/web\n  $reroll release deploy -l tier=edge\n  $reroll release configmap/app --dry-run",
+        group = ArgGroup::new("subjects").args(["names", "selector"]).required(true).multiple(true)
     )]
     Release {
         /// How long to wait for the controller's answer
         #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = settings::parse_duration)]
         timeout: Duration,
+        /// Say what would be released, and write nothing
+        #[arg(long)]
+        dry_run: bool,
+        /// Do not ask before sending content that has failed to several workloads
+        #[arg(short, long)]
+        yes: bool,
         #[command(flatten)]
         request: RequestArgs,
     },
+
+    /// After an uninstall: remove what reroll has left behind, and resume what it has paused
+    #[command(after_help = "Examples:\n  $reroll cleanup -A --dry-run\n  $reroll cleanup -n shop")]
+    Cleanup(CleanupArgs),
 
     /// Print a script that completes commands and flags in a shell
     #[command(
@@ -175,6 +190,14 @@ pub struct StatusArgs {
     /// Go on, and print a row whenever one changes
     #[arg(short, long)]
     pub watch: bool,
+    /// Keep only the workloads in these states
+    #[arg(
+        long = "state",
+        value_name = "STATE",
+        value_delimiter = ',',
+        ignore_case = true
+    )]
+    pub states: Vec<State>,
     #[command(flatten)]
     pub selection: SelectionArgs,
 }
@@ -233,13 +256,52 @@ pub struct PlanArgs {
 #[derive(Args)]
 pub struct RequestArgs {
     /// Workloads, or sources to mean all their users
-    #[arg(value_name = "KIND/NAME", required_unless_present = "selector")]
+    #[arg(value_name = "KIND/NAME")]
     pub names: Vec<String>,
     /// Print the final states in this format
     #[arg(short, long, value_name = "FORMAT", ignore_case = true)]
     pub output: Option<DataFormat>,
     #[command(flatten)]
     pub selection: SelectionArgs,
+}
+
+#[derive(Args)]
+pub(super) struct WaitArgs {
+    /// Wait for the workloads that these manifests hold or feed: a file, a folder, or - for standard input
+    #[arg(short, long = "filename", value_name = "FILE", num_args = 1.., value_hint = ValueHint::AnyPath, conflicts_with_all = ["names", "all"])]
+    pub files: Vec<PathBuf>,
+    /// Read the folders below too
+    #[arg(short = 'R', long, requires = "files")]
+    pub recursive: bool,
+    /// Wait for every opted-in workload of the namespace
+    #[arg(long)]
+    pub all: bool,
+}
+
+#[derive(Args)]
+pub(super) struct CleanupArgs {
+    /// Clean every namespace, and delete the controller's key, settings and Lease
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    /// Say what would be done, and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// The format; unset, a table
+    #[arg(short, long, value_name = "FORMAT", ignore_case = true)]
+    pub output: Option<DataFormat>,
+    #[command(flatten)]
+    pub controller: Controller,
+}
+
+impl ValueEnum for State {
+    /// From the one that needs a person most.
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Failed, Self::Waiting, Self::Rolling, Self::Current]
+    }
+
+    fn to_possible_value(&self) -> Option<clap::builder::PossibleValue> {
+        Some(self.word().1.into())
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

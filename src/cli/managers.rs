@@ -17,6 +17,21 @@ pub fn last_write_of_data(metadata: &Value) -> Option<Timestamp> {
     })
 }
 
+/// Whether it was reroll that set this annotation; `None` if no manager owns it.
+pub(super) fn is_set_by_reroll(metadata: &Value, annotation: &str) -> Option<bool> {
+    let field = format!("f:{annotation}");
+    let owns = |manager: &&Value| {
+        manager["fieldsV1"]["f:metadata"]["f:annotations"]
+            .get(&field)
+            .is_some()
+    };
+    items(&metadata["managedFields"])
+        .iter()
+        .filter(owns)
+        .map(is_reroll)
+        .max()
+}
+
 /// The server keeps one time for each manager, in whole seconds: that of its last write to any of
 /// its fields.
 fn last_write(metadata: &Value, is_relevant: impl Fn(&Value) -> bool) -> Option<Timestamp> {

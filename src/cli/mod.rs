@@ -2,14 +2,17 @@
 //! read through the controller's own pure stages and gates, and have no rules of their own.
 
 mod args;
+mod cleanup;
 mod cluster;
 mod explain;
 mod finding;
 mod history;
+mod input;
 mod managers;
 mod manifest;
 mod names;
 mod output;
+mod pinning;
 mod plan;
 mod request;
 mod serve;
@@ -25,7 +28,6 @@ use clap::{ArgMatches, Command, FromArgMatches};
 
 use args::{GLOBAL_FLAGS, Invocation, Program, REQUEST_FLAGS, SelectionArgs};
 use cluster::{Connection, Session};
-use request::Purpose;
 
 use crate::api::Overrides;
 
@@ -145,14 +147,24 @@ async fn run(action: Invocation, connection: Connection) -> anyhow::Result<ExitC
                 return Ok(ExitCode::FAILURE);
             }
         }
-        Invocation::Wait { timeout, request } => {
+        Invocation::Wait {
+            timeout,
+            breadth,
+            request,
+        } => request::wait(connection, timeout, &breadth, &request).await?,
+        Invocation::Release {
+            timeout,
+            dry_run,
+            yes,
+            request,
+        } => {
             let session = open(connection, &request.selection).await?;
-            request::run(&session, Purpose::Wait, timeout, &request).await?
+            match dry_run {
+                true => request::rehearse_release(&session, &request).await?,
+                false => request::release(&session, timeout, yes, &request).await?,
+            }
         }
-        Invocation::Release { timeout, request } => {
-            let session = open(connection, &request.selection).await?;
-            request::run(&session, Purpose::Release, timeout, &request).await?
-        }
+        Invocation::Cleanup(args) => cleanup::run(connection, &args).await?,
         Invocation::Completion { shell } => {
             let program = connection.program;
             let mut script = Vec::new();

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::bail;
+use clap::ValueEnum;
 use futures::FutureExt;
 use jiff::Timestamp;
 use serde_json::json;
@@ -11,11 +12,11 @@ use tokio::time::Instant;
 
 use super::args::{StatusArgs, StatusFormat};
 use super::cluster::{Follower, Found, Neighbours, RecentPods, RecordWarnings, Session, place};
-use super::names::{self, AnyKind};
+use super::names::{self, AnyKind, Target};
 use super::output::{self, Line, Pipe, STRONG, Table};
 use super::state::{ObjectRef, Standing, age, is_managed};
 use crate::accessor::Kind;
-use crate::engine::Snapshot;
+use crate::engine::{Snapshot, State};
 use crate::fingerprint::{Workload, WorkloadId};
 
 /// A wait can end by the clock, with no write to any workload.
@@ -34,13 +35,8 @@ pub async fn run(session: &Session, args: &StatusArgs) -> anyhow::Result<()> {
     for target in &targets {
         match &target.kind {
             AnyKind::Workload(kind) => kinds.extend((!kinds.contains(kind)).then(|| kind.clone())),
-            AnyKind::Source(kind) => bail!(
-                "status shows workloads; `explain {}/NAME` shows a source's users",
-                kind.singular()
-            ),
-            AnyKind::CustomSource(kind) => {
-                bail!("status shows workloads; `explain {kind}/NAME` shows a source's users")
-            }
+            AnyKind::Source(kind) => bail!(is_a_source(session, kind.singular(), target)),
+            AnyKind::CustomSource(kind) => bail!(is_a_source(session, kind, target)),
         }
     }
     targets.retain(|target| target.name.is_some());
@@ -48,15 +44,17 @@ pub async fn run(session: &Session, args: &StatusArgs) -> anyhow::Result<()> {
     for found in session.find(&targets, &args.selection).await? {
         if let Found::Workload(workload, _) = found {
             if !is_managed(session, &workload) {
-                session.note(format!(
-                    "{0} has not opted in; `explain {0}` says how",
-                    workload.id
-                ));
+                session.note(not_opted_in(session, &workload.id));
             }
             named.push(*workload);
         }
     }
 
+    session
+        .installation
+        .absence()
+        .into_iter()
+        .for_each(|it| session.note(it));
     let scope = session.scope(args.selection.all_namespaces);
     let selector = args.selection.selector.as_ref();
     let mut follower = Follower::new(session);
@@ -115,6 +113,21 @@ pub async fn run(session: &Session, args: &StatusArgs) -> anyhow::Result<()> {
     Ok(())
 }
 
+fn is_a_source(session: &Session, kind: &str, target: &Target) -> String {
+    let name = target.name.as_ref().map(|name| format!("{kind}/{name}"));
+    let explain = session.command(
+        "explain",
+        &name.as_deref().unwrap_or(kind),
+        &session.namespace,
+    );
+    format!("status shows workloads; `{explain}` shows a source's users")
+}
+
+pub(super) fn not_opted_in(session: &Session, id: &WorkloadId) -> String {
+    let explain = session.command("explain", id, &id.namespace);
+    format!("{id} has not opted in; `{explain}` says how")
+}
+
 struct View<'a> {
     session: &'a Session,
     args: &'a StatusArgs,
@@ -144,14 +157,33 @@ impl View<'_> {
         let shown = standings.map(|it| (it.object.clone(), it)).collect();
         let before = std::mem::replace(&mut self.shown, shown);
         let is_news = |standing: &&Standing| before.get(&standing.object) != Some(standing);
-        self.print(
-            &self
-                .shown
-                .values()
-                .filter(is_news)
-                .cloned()
-                .collect::<Vec<_>>(),
-        )
+        let states = &self.args.states;
+        let is_wanted = |it: &&Standing| states.is_empty() || states.contains(&it.state);
+        let news = self.shown.values().filter(is_news).filter(is_wanted);
+        let mut news: Vec<Standing> = news.cloned().collect();
+        if !self.is_data() {
+            news.sort_by_key(|it| it.state != State::Failed);
+        }
+        self.print(&news)
+    }
+
+    /// How many workloads are in each state, those that `--state` hides included.
+    fn counts(&self) -> impl Iterator<Item = (State, usize)> {
+        let count = |state| self.shown.values().filter(|it| it.state == state).count();
+        State::value_variants()
+            .iter()
+            .map(move |&state| (state, count(state)))
+    }
+
+    /// `12 workloads: 1 failed, 11 waiting`
+    fn summary(&self) -> Line {
+        let total = Line::styled(STRONG, &output::count(self.shown.len(), "workload"));
+        let counts = self.counts().filter(|(_, count)| *count > 0).enumerate();
+        counts.fold(total, |line, (position, (state, count))| {
+            let (style, word) = state.word();
+            line.plain(if position == 0 { ": " } else { ", " })
+                .then(style, &format!("{count} {word}"))
+        })
     }
 
     fn standing(&self, snapshot: &Snapshot, workload: &Workload) -> Standing {
@@ -161,7 +193,15 @@ impl View<'_> {
     }
 
     fn print(&mut self, standings: &[Standing]) -> anyhow::Result<Pipe> {
-        let list = || json!({"items": standings, "notes": self.session.notes()});
+        let list = || {
+            let counts = self.counts().map(|(state, count)| (state.word().1, count));
+            json!({
+                "items": standings,
+                "counts": counts.collect::<BTreeMap<_, _>>(),
+                "controller": self.session.installation.liveness().as_str(),
+                "notes": self.session.notes(),
+            })
+        };
         let each = standings.iter();
         let text = match (self.args.output, self.args.watch) {
             (Some(StatusFormat::Json), false) => output::json(&list())?,
@@ -243,6 +283,10 @@ impl View<'_> {
             .collect();
         let mut page = output::page();
         self.table.add_rows(&mut page, &rows);
+        if !self.args.watch && !self.shown.is_empty() {
+            page.gap();
+            page.wrapped("", "  ", &self.summary());
+        }
         page.text().to_owned()
     }
 }

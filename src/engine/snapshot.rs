@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::cluster::Cluster;
 use super::delivery::Delivery;
 use super::fleet::Fleet;
-use super::reconcile::gates::{Applicant, Basis, GATES, Gate};
+use super::reconcile::gates::{Applicant, Basis, GATES, Gate, Release};
 use super::rollout::{Rollout, State};
 use super::state::{Arrival, Clearance, Evidence, WorkloadState};
 use super::{Notice, RevisionProblem};
@@ -288,18 +288,49 @@ impl Snapshot {
         })
     }
 
-    /// The first closed gate. Where we cannot see what a gate goes by, the record's word stands.
-    fn report_wait(&self, state: &WorkloadState, wait: &Wait) -> Report {
+    /// The gate at which a waiting restart would stay even if it were released.
+    pub fn stops_release(&self, id: &WorkloadId) -> Option<Blocked> {
+        let state = self.fleet.get(id)?;
+        let wait = state.notes.wait.as_ref()?;
+        let mut gates = GATES.iter().filter(|gate| gate.release == Release::Stops);
+        gates.find_map(|gate| self.wait_at(gate, state, wait))
+    }
+
+    /// Whether the content that it waits with has failed, whatever else it waits for.
+    pub fn waits_with_failed_content(&self, id: &WorkloadId) -> bool {
+        let state = self.fleet.get(id);
+        let Some((state, wait)) = state.and_then(|it| Some((it, it.notes.wait.as_ref()?))) else {
+            return false;
+        };
+        let mut closed = GATES
+            .iter()
+            .filter_map(|gate| self.wait_at(gate, state, wait));
+        closed.any(|it| {
+            matches!(
+                it.reason,
+                Reason::Halted | Reason::ClusterHalted | Reason::Undone
+            )
+        })
+    }
+
+    /// Where we cannot see what a gate goes by, the record's word stands.
+    fn wait_at(&self, gate: &Gate, state: &WorkloadState, wait: &Wait) -> Option<Blocked> {
         let recorded = || Blocked::new(wait.reason, &wait.detail);
-        let applicant = self.applicant(state);
-        let closed = |gate: &Gate| match gate.basis {
+        match gate.basis {
             Basis::Timing => None,
             Basis::Controller => gate.reasons.contains(&wait.reason).then(recorded),
             // A workload that we may not list is not one that does not exist.
-            Basis::Workloads | Basis::Turn => applicant
+            Basis::Workloads | Basis::Turn => self
+                .applicant(state)
                 .at(gate)
                 .filter(|blocked| self.is_complete || blocked.reason != Reason::AfterUnknown),
-        };
+        }
+    }
+
+    /// The first closed gate.
+    fn report_wait(&self, state: &WorkloadState, wait: &Wait) -> Report {
+        let recorded = || Blocked::new(wait.reason, &wait.detail);
+        let closed = |gate: &Gate| self.wait_at(gate, state, wait);
         let is_cut = state
             .annex
             .pending

@@ -10,6 +10,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::runtime::watcher::Event;
 use serde_json::{Value, json};
 
+pub(crate) use saved::LABEL as SAVED_JOB_LABEL;
 pub use saved::SavedJob;
 
 use super::{Actor, Interrupted, dry_run, patch, version};

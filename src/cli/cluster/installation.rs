@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::list;
+use super::{ControllerLife, list};
 use crate::api::{Api, ApiError, escape};
 use crate::cli::finding::Finding;
-use crate::controller::{SETTINGS_CONFIGMAP, SETTINGS_KEY, SETTINGS_LABEL};
+use crate::controller::{
+    HEARTBEAT_ANNOTATION, Heartbeat, SETTINGS_CONFIGMAP, SETTINGS_KEY, SETTINGS_LABEL,
+};
 use crate::fingerprint::{Name, object_name};
 use crate::settings::Settings;
 
@@ -25,10 +28,14 @@ pub enum Provenance {
 pub struct Installation {
     pub provenance: Provenance,
     pub settings: Settings,
+    /// An earlier release publishes none.
+    pub heartbeat: Option<Heartbeat>,
     /// The namespaces that the namespace selector picks, if there is one and we may list them.
     selected: Option<BTreeSet<Name>>,
     /// Other installations that cover the same namespace.
     rivals: Vec<String>,
+    /// What points a suggested command at this cluster.
+    flags: String,
 }
 
 #[derive(Deserialize)]
@@ -41,13 +48,15 @@ struct Published {
 #[derive(Deserialize)]
 struct ConfigMapMeta {
     namespace: String,
+    #[serde(default)]
+    annotations: BTreeMap<String, String>,
 }
 
 impl Installation {
-    /// Of several installations, takes one that covers `namespace`.
+    /// Of several installations, takes one that covers `namespace`, and one that runs if it can.
     pub async fn find(api: &Api, home: Option<&str>, namespace: &str) -> Result<Self, ApiError> {
-        let published = match published(api, home).await {
-            Ok(published) => published,
+        let mut candidates = match Self::all(api, home).await {
+            Ok(candidates) => candidates,
             Err(error) if error.is_forbidden() => {
                 let why = format!(
                     "you may not read the ConfigMap {SETTINGS_CONFIGMAP}; --controller-namespace says where it is"
@@ -60,10 +69,36 @@ impl Installation {
             Err(error) if error.is_not_found() => Vec::new(),
             Err(error) => return Err(error),
         };
-        let mut candidates = Vec::new();
-        for Published { metadata, data } in published {
+        let now = Timestamp::now();
+        let is_gone = |it: &Self| it.liveness_at(now).absence().is_some();
+        candidates.sort_by_key(|it| {
+            (
+                !it.covers(namespace),
+                is_gone(it),
+                it.settings.namespaces.is_empty(),
+            )
+        });
+        let rivals = candidates
+            .iter()
+            .skip(1)
+            .filter(|it| it.covers(namespace) && !is_gone(it));
+        let rivals = rivals
+            .filter_map(|it| it.home().map(str::to_owned))
+            .collect();
+        let best = candidates.into_iter().next();
+        Ok(Self {
+            rivals,
+            ..best.unwrap_or_else(|| Self::assumed(Provenance::Absent))
+        })
+    }
+
+    /// Every installation that has published its settings, or only the one in `home`.
+    pub async fn all(api: &Api, home: Option<&str>) -> Result<Vec<Self>, ApiError> {
+        let mut all = Vec::new();
+        for Published { metadata, data } in published(api, home).await? {
             let json = data.get(SETTINGS_KEY).map_or("", String::as_str);
-            candidates.push(match Settings::from_published(json) {
+            let heartbeat = metadata.annotations.get(HEARTBEAT_ANNOTATION);
+            let installation = match Settings::from_published(json) {
                 Ok(settings) => Self {
                     selected: selected_namespaces(api, &settings).await,
                     settings,
@@ -73,19 +108,18 @@ impl Installation {
                     "{}/{SETTINGS_CONFIGMAP}: {error}",
                     metadata.namespace
                 ))),
+            };
+            all.push(Self {
+                heartbeat: heartbeat.and_then(|json| serde_json::from_str(json).ok()),
+                ..installation
             });
         }
-        let covers = |it: &Self| it.home().is_some() && it.out_of_scope(namespace).is_none();
-        candidates.sort_by_key(|it| (!covers(it), it.settings.namespaces.is_empty()));
-        let rivals = candidates.iter().skip(1).filter(|it| covers(it));
-        let rivals = rivals
-            .filter_map(|it| it.home().map(str::to_owned))
-            .collect();
-        let best = candidates.into_iter().next();
-        Ok(Self {
-            rivals,
-            ..best.unwrap_or_else(|| Self::assumed(Provenance::Absent))
-        })
+        Ok(all)
+    }
+
+    #[must_use]
+    pub(super) fn reached_with(self, flags: String) -> Self {
+        Self { flags, ..self }
     }
 
     /// The defaults, but with the optional kinds on: better to show too much than to hide them.
@@ -98,8 +132,10 @@ impl Installation {
         Self {
             provenance,
             settings,
+            heartbeat: None,
             selected: None,
             rivals: Vec::new(),
+            flags: String::new(),
         }
     }
 
@@ -111,10 +147,41 @@ impl Installation {
         }
     }
 
+    pub fn covers(&self, namespace: &str) -> bool {
+        self.home().is_some() && self.out_of_scope(namespace).is_none()
+    }
+
+    pub fn liveness(&self) -> ControllerLife {
+        self.liveness_at(Timestamp::now())
+    }
+
+    fn liveness_at(&self, now: Timestamp) -> ControllerLife {
+        match (&self.provenance, &self.heartbeat) {
+            (Provenance::Absent, _) => ControllerLife::Absent,
+            (_, Some(heartbeat)) => ControllerLife::of(heartbeat, now),
+            (_, None) => ControllerLife::Unknown,
+        }
+    }
+
+    /// Says that no controller is alive, if that is known.
+    pub fn absence(&self) -> Option<String> {
+        let place = self.home().map(|home| format!(" in namespace {home}"));
+        let why = self.liveness().absence()?;
+        Some(format!(
+            "no controller is alive{}, so nothing is restarted: {why}",
+            place.unwrap_or_default()
+        ))
+    }
+
     /// What an answer that rests on these settings takes for granted.
     pub fn caveat(&self) -> Option<String> {
+        let caveats = self.absence().into_iter().chain(self.assumption());
+        caveats.reduce(|absence, assumption| format!("{absence}; {assumption}"))
+    }
+
+    fn assumption(&self) -> Option<String> {
         Some(match &self.provenance {
-            Provenance::Absent => "assuming the default settings: no controller has published its own".into(),
+            Provenance::Absent => "assuming the default settings".into(),
             Provenance::Unreadable(why) => format!("assuming the default settings: {why}"),
             Provenance::Published(home) if !self.rivals.is_empty() => format!(
                 "using the settings of the controller in {home}; others cover this namespace from {} (choose with --controller-namespace)",
@@ -164,7 +231,7 @@ impl Installation {
             );
             return Some(
                 Finding::new("out-of-scope", message)
-                    .fixed_by_labels(&format!("namespace {namespace}"), selector),
+                    .fixed_by_labels(&format!("namespace {namespace}{}", self.flags), selector),
             );
         } else {
             return None;

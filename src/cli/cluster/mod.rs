@@ -3,7 +3,9 @@
 mod follow;
 mod installation;
 mod inventory;
+mod liveness;
 mod lookup;
+mod metadata;
 mod neighbours;
 mod recent_pods;
 mod templates;
@@ -19,8 +21,11 @@ use jiff::Timestamp;
 pub use follow::{Follower, Update};
 pub use installation::{Installation, Provenance};
 pub use inventory::{Inventory, Reading, Unwatched, labels_of};
+pub(super) use liveness::ControllerLife;
 pub use lookup::Found;
-use lookup::{list, query};
+pub(super) use lookup::list;
+use lookup::query;
+pub(super) use metadata::list_metadata;
 pub use neighbours::Neighbours;
 pub use recent_pods::RecentPods;
 pub use warnings::{CONTESTED, MUTATING_ADMISSION, RecordWarnings};
@@ -81,8 +86,9 @@ impl Session {
             .into();
         let installation =
             Installation::find(&api, controller, subject.unwrap_or(&namespace)).await;
-        let installation =
-            installation.with_context(|| format!("cannot use the cluster at {}", api.server()))?;
+        let installation = installation
+            .with_context(|| format!("cannot use the cluster at {}", api.server()))?
+            .reached_with(connection.flags());
         let settings = installation.settings.clone();
         let kinds = Kinds::new(&Settings {
             is_argo_rollouts: true,
@@ -118,6 +124,11 @@ impl Session {
     ) -> Snapshot {
         let is_complete = self.installation.home().is_some() && !self.lacks_workloads.get();
         Snapshot::new(&self.fingerprinter, workloads, is_complete, now)
+    }
+
+    /// Whether some list of workloads was refused.
+    pub fn lacks_workloads(&self) -> bool {
+        self.lacks_workloads.get()
     }
 
     /// The namespace to list in, or `None` for all.
@@ -174,13 +185,32 @@ impl Session {
 
     /// The flags that point a suggested command at this cluster and at `namespace`.
     pub fn flags_for(&self, namespace: &str) -> String {
+        format!("-n {}{}", shell_word(namespace), self.connection.flags())
+    }
+
+    /// A command of ours about one object, to paste.
+    pub fn command(&self, verb: &str, object: &impl std::fmt::Display, namespace: &str) -> String {
+        let (program, flags) = (
+            self.connection.program.invocation(),
+            self.flags_for(namespace),
+        );
+        format!(
+            "{program} {verb} {} {flags}",
+            shell_word(&object.to_string())
+        )
+    }
+}
+
+impl Connection {
+    /// The flags that point a suggested command at this cluster, each after a space.
+    pub fn flags(&self) -> String {
         let Connection {
             kubeconfig,
             context,
             overrides,
             ..
-        } = &self.connection;
-        let mut flags = format!("-n {}", shell_word(namespace));
+        } = self;
+        let mut flags = String::new();
         flags.extend(
             context
                 .iter()

@@ -1,7 +1,7 @@
 //! `reroll explain`: the controller's verdict on each pairing of a workload and a source.
 
-mod annotations;
-mod findings;
+pub(super) mod annotations;
+pub(super) mod findings;
 mod link;
 mod render;
 

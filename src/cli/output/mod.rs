@@ -3,7 +3,7 @@
 mod line;
 mod table;
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
@@ -69,6 +69,20 @@ pub fn note(message: &str) {
 
 pub fn error(message: &str) {
     tell(Line::styled(BAD.bold(), "error: ").plain(message));
+}
+
+/// Asks for a yes or a no; `None` unless a person is there to answer.
+pub(super) fn confirm(question: &str) -> std::io::Result<Option<bool>> {
+    if !(std::io::stdin().is_terminal() && std::io::stderr().is_terminal()) {
+        return Ok(None);
+    }
+    write!(anstream::stderr(), "{} [y/N] ", printable(question))?;
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    Ok(Some(matches!(
+        answer.trim().to_lowercase().as_str(),
+        "y" | "yes"
+    )))
 }
 
 fn tell(line: Line) {

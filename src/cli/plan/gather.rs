@@ -110,7 +110,8 @@ impl PlannedWorkload {
     }
 }
 
-fn sort_input<'a>(
+/// The sources and the workloads among `manifests`.
+pub(in crate::cli) fn sort_input<'a>(
     session: &Session,
     manifests: &'a [Value],
 ) -> (NamedManifest<'a, SourceId>, NamedManifest<'a, WorkloadId>) {

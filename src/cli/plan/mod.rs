@@ -13,8 +13,9 @@ use super::args::{PlanArgs, PlanFormat};
 use super::cluster::{Connection, Session};
 use super::finding::Finding;
 use super::state::ObjectRef;
-use super::{manifest, output};
+use super::{input, output};
 use crate::decide::ChangeKind;
+pub(super) use gather::sort_input;
 use keys::KeyEdit;
 
 #[derive(Default, Serialize)]
@@ -130,17 +131,8 @@ impl Plan {
 
 /// Returns whether any workload would get new pods.
 pub async fn run(connection: Connection, args: &PlanArgs) -> anyhow::Result<bool> {
-    let mut manifests = manifest::read(&args.files, args.recursive)?;
-    if manifests.is_empty() {
-        // In a pipeline this is a failed `helm template`, which must not read as "no restarts".
-        anyhow::bail!("the input holds no objects");
-    }
-    if let Some(selector) = &args.selector {
-        manifests.retain(|manifest| selector.matches(&super::cluster::labels_of(manifest)));
-    }
-    let subject = manifests
-        .iter()
-        .find_map(|manifest| manifest["metadata"]["namespace"].as_str());
+    let manifests = input::read(&args.files, args.recursive, args.selector.as_ref())?;
+    let subject = input::first_namespace(&manifests);
     let session = Session::open(
         connection,
         args.controller.controller_namespace.as_deref(),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::time::Instant;
 
-use super::ticket::{Answer, Purpose, UNANSWERED};
+use super::ticket::{Answer, Purpose, RELEASED, UNANSWERED, WOULD_RELEASE, is_halted};
 use crate::cli::output::{self, BAD, FAINT, GOOD, Line, PENDING, Page};
 use crate::cli::state::{ObjectRef, Standing};
 
@@ -76,7 +76,12 @@ impl ProgressView {
 
     fn show(&mut self, verdicts: &[(Answer, Standing)], is_last: bool) -> io::Result<()> {
         let Mode::Live(drawn) = self.mode else {
-            return verdicts.iter().try_for_each(|verdict| self.change(verdict));
+            // A halt ends the wait, and is told then: after the failure that is its cause.
+            let is_due = |(_, standing): &&(Answer, Standing)| is_last || !is_halted(standing);
+            return verdicts
+                .iter()
+                .filter(is_due)
+                .try_for_each(|verdict| self.change(verdict));
         };
         let (columns, rows) = output::terminal().unwrap_or((80, 24));
         let elapsed = self.began.elapsed();
@@ -143,7 +148,10 @@ impl ProgressView {
     fn line(&self, verdict: Answer, standing: &Standing) -> Line {
         let name = Line::from(format!("{} ", standing.object.seen_from(&self.home)));
         match (self.purpose, verdict, standing.reason) {
-            (Purpose::Release, Answer::Done, "released") => name
+            (Purpose::Release, Answer::Done, WOULD_RELEASE) => name
+                .then(GOOD, "would be released")
+                .plain(&format!(": {}", standing.detail)),
+            (Purpose::Release, Answer::Done, RELEASED) => name
                 .then(GOOD, "released")
                 .plain(&format!(": {}", standing.detail)),
             (Purpose::Release, Answer::Done, _) => name.plain("has no restart waiting"),

@@ -1,25 +1,30 @@
-//! Turns the names given to `wait` and `release` into workloads: a source stands for its users.
+//! Turns the names or manifests given to `wait` and `release` into workloads: a source stands for its users.
 
 use std::collections::BTreeMap;
 
 use anyhow::bail;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
 
+use crate::accessor::Restart;
 use crate::cli::args::SelectionArgs;
-use crate::cli::cluster::{Found, Inventory, Session, place};
+use crate::cli::cluster::{CONCURRENCY, Found, Inventory, Reading, Session, place};
 use crate::cli::names;
+use crate::cli::plan::sort_input;
 use crate::cli::state::is_managed;
+use crate::cli::status::not_opted_in;
 use crate::decide::usage;
 use crate::engine::record_of;
-use crate::fingerprint::{Name, SourceId, Workload};
+use crate::fingerprint::{Name, SourceId, Workload, WorkloadId};
 
+/// With `is_all`, the workloads that the controller does not watch are left out, and are no error.
 pub async fn find(
     session: &Session,
     words: &[String],
     selection: &SelectionArgs,
+    is_all: bool,
 ) -> anyhow::Result<Vec<Workload>> {
-    if session.settings().webhook_url.is_some() {
-        bail!("the controller is in webhook-only mode, and restarts nothing");
-    }
+    check_mode(session)?;
     let kinds = if words.is_empty() {
         &session.fingerprinter.kinds
     } else {
@@ -27,15 +32,21 @@ pub async fn find(
     };
     let targets = names::parse(words, kinds)?;
     let are_named = targets.iter().any(|target| target.name.is_some());
-    let (mut workloads, mut sources) = (Vec::new(), BTreeMap::<Name, Vec<SourceId>>::new());
+    if is_all && are_named {
+        bail!("an object's name cannot be combined with --all");
+    }
+    let (mut workloads, mut sources) = (Vec::new(), Vec::new());
     for found in session.find(&targets, selection).await? {
         match found {
-            Found::Source(id) => sources.entry(id.namespace.clone()).or_default().push(id),
+            Found::Source(id) => sources.push(id),
             Found::Workload(workload, _) if is_managed(session, &workload) => {
-                workloads.push(*workload)
+                match session.out_of_scope(&workload.id).filter(|_| is_all) {
+                    Some(finding) => session.note(finding.message),
+                    None => workloads.push(*workload),
+                }
             }
             Found::Workload(workload, _) if are_named => {
-                bail!("{0} has not opted in; `explain {0}` says how", workload.id)
+                bail!(not_opted_in(session, &workload.id))
             }
             Found::Workload(..) => {}
         }
@@ -46,9 +57,87 @@ pub async fn find(
             place(session.scope(selection.all_namespaces))
         );
     }
-    for (namespace, ids) in sources {
+    with_users(session, workloads, sources, are_named).await
+}
+
+/// The opted-in workloads among `manifests`, and the users of the sources among them.
+pub async fn of_manifests(session: &Session, manifests: &[Value]) -> anyhow::Result<Vec<Workload>> {
+    check_mode(session)?;
+    let (sources, held) = sort_input(session, manifests);
+    let reads = stream::iter(&held).map(|(id, (_, manifest))| applied(session, id, manifest));
+    let held: Vec<Option<Workload>> = reads.buffered(CONCURRENCY).try_collect().await?;
+    let held = held.into_iter().flatten().collect();
+    let workloads = with_users(session, held, sources.into_keys().collect(), false).await?;
+    if workloads.is_empty() {
+        session.note(format!(
+            "these manifests hold or feed no workload that has opted in; those without a namespace were looked for in {}",
+            session.namespace
+        ));
+    }
+    Ok(workloads)
+}
+
+/// The live workload of a manifest, if a controller looks after it.
+async fn applied(
+    session: &Session,
+    id: &WorkloadId,
+    manifest: &Value,
+) -> anyhow::Result<Option<Workload>> {
+    let decode = |object: &Value| session.decode(&id.kind, object.to_string().as_bytes());
+    let place = place(Some(&id.namespace));
+    match session.read_workload(id).await? {
+        Reading::Object(object) => {
+            let Some(mut workload) = decode(&object) else {
+                return Ok(None);
+            };
+            if !is_managed(session, &workload) {
+                if workload.exempt.is_none() {
+                    session.note(format!("{id} has not opted in, so it is not waited for"));
+                }
+                return Ok(None);
+            }
+            session.complete_template(&mut workload).await?;
+            Ok(Some(workload))
+        }
+        _ if !decode(manifest).is_some_and(|it| it.is_opted_in()) => Ok(None),
+        // A Job may have been deleted after its end.
+        Reading::Missing if id.kind.restart == Restart::Recreate => {
+            session.note(format!("there is no {id} {place}, so it is not waited for"));
+            Ok(None)
+        }
+        Reading::Missing => bail!(
+            "there is no {id} {place}; apply the manifests first, or give their namespace with -n"
+        ),
+        Reading::Forbidden => bail!("you may not read {id} {place}"),
+    }
+}
+
+fn check_mode(session: &Session) -> anyhow::Result<()> {
+    if session.settings().webhook_url.is_some() {
+        bail!("the controller is in webhook-only mode, and restarts nothing");
+    }
+    Ok(())
+}
+
+/// `workloads` and the users of `sources`, each once.
+async fn with_users(
+    session: &Session,
+    mut workloads: Vec<Workload>,
+    sources: Vec<SourceId>,
+    are_named: bool,
+) -> anyhow::Result<Vec<Workload>> {
+    let mut by_namespace = BTreeMap::<Name, Vec<SourceId>>::new();
+    for id in sources {
+        by_namespace
+            .entry(id.namespace.clone())
+            .or_default()
+            .push(id);
+    }
+    for (namespace, ids) in by_namespace {
         workloads.extend(users(session, &namespace, &ids, are_named).await?);
     }
+    workloads.sort_by(|a, b| a.id.cmp(&b.id));
+    workloads.dedup_by(|a, b| a.id == b.id);
     match workloads
         .iter()
         .find_map(|workload| session.out_of_scope(&workload.id))
@@ -99,7 +188,8 @@ async fn users(
                 session.source_near_miss(id).await
             ),
             None => session.note(format!(
-                "{id} restarts no workload; `explain {id}` says why"
+                "{id} restarts no workload; `{}` says why",
+                session.command("explain", id, &id.namespace)
             )),
         }
     }

@@ -29,6 +29,9 @@ const WOULD_RESTART: &str = "mutating admission would change its pod template at
 const STRIPPED: &str = "something keeps removing reroll's annotations from it, as an operator that \
     owns it may; annotate it through its owner";
 
+pub const RELEASED: &str = "released";
+pub const WOULD_RELEASE: &str = "would-release";
+pub const NOTHING_TO_RELEASE: &str = "nothing-to-release";
 pub const UNANSWERED: &str = "unanswered";
 pub const NO_ANSWER: &str = "the controller has not answered; is reroll running?";
 
@@ -76,6 +79,30 @@ pub struct Ticket {
 
 fn last_restart(workload: &Workload) -> Option<Timestamp> {
     Some(record_of(workload)?.body.notes.last?.at)
+}
+
+/// Whether it waits because its content has failed in another workload.
+pub fn is_halted(standing: &Standing) -> bool {
+    [Reason::Halted, Reason::ClusterHalted]
+        .map(Reason::as_str)
+        .contains(&standing.reason)
+}
+
+/// A token that no other request has.
+pub fn new_token(purpose: Purpose) -> String {
+    let verb = match purpose {
+        Purpose::Wait => "wait",
+        Purpose::Release => RELEASE_VERB,
+    };
+    format!("{verb}:{:016x}", fastrand::u64(..))
+}
+
+/// Puts `token` on the workload, unless that has changed since this view.
+pub fn request_patch(workload: &Workload, token: &str) -> Patch {
+    Patch::Merge(json!({"metadata": {
+        "resourceVersion": workload.version.to_string(),
+        "annotations": {REQUEST_ANNOTATION: token},
+    }}))
 }
 
 impl Ticket {
@@ -147,18 +174,8 @@ impl Ticket {
         if self.stage != Stage::Unsent || self.is_gone || must_yield || self.is_contested() {
             return Ok(());
         }
-        let verb = match self.purpose {
-            Purpose::Wait => "wait",
-            Purpose::Release => RELEASE_VERB,
-        };
         let Workload { id, version, .. } = &self.workload;
-        let token = self
-            .token
-            .insert(format!("{verb}:{:016x}", fastrand::u64(..)));
-        let patch = Patch::Merge(json!({"metadata": {
-            "resourceVersion": version.to_string(),
-            "annotations": {REQUEST_ANNOTATION: token},
-        }}));
+        let patch = request_patch(&self.workload, self.token.insert(new_token(self.purpose)));
         let reply = match changes_template(&session.api, &self.workload, &patch).await {
             Ok(true) => {
                 (self.stage, self.token) = (Stage::Withheld(*version), None);
@@ -265,13 +282,18 @@ impl Ticket {
                 None => Report::new(standing.state, standing.reason, &standing.detail),
             }
         };
-        let answer = match report.state {
+        let mut standing = standing.amended(report);
+        // An undo is a verdict on the content, and no wait will get it rolled out.
+        if standing.reason == Reason::Undone.as_str() {
+            standing.state = Failed;
+        }
+        let answer = match standing.state {
             State::Current => Answer::Done,
             Failed => Answer::Failed,
-            Waiting if report.reason == Reason::Halted.as_str() => Answer::Failed,
+            Waiting if is_halted(&standing) => Answer::Failed,
             Waiting | State::Rolling => Answer::Pending,
         };
-        (answer, standing.amended(report))
+        (answer, standing)
     }
 
     /// Empty while the silence is nothing unusual.
@@ -290,11 +312,11 @@ impl Ticket {
 
     fn after_release(&self, standing: Standing) -> (Answer, Standing) {
         let report = if last_restart(&self.workload) != self.last_restart_before {
-            Report::new(standing.state, "released", standing.cause())
+            Report::new(standing.state, RELEASED, standing.cause())
         } else if standing.waiting_since.is_some() {
             return (Answer::Failed, standing);
         } else {
-            Report::new(standing.state, "nothing-to-release", "")
+            Report::new(standing.state, NOTHING_TO_RELEASE, "")
         };
         (Answer::Done, standing.amended(report))
     }

@@ -1,13 +1,18 @@
 //! The subcommands, run as the built binary beside a running controller.
 
 mod access;
+mod cleanup;
 mod explain;
+mod halts;
+mod liveness;
+mod manifests;
 mod nulls;
 mod plan;
 mod prediction;
 mod program;
 mod requests;
 mod status;
+mod suggestions;
 
 use std::io::{BufRead, BufReader, Lines};
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -22,6 +27,34 @@ fn start(launch: Launch) -> Controller {
     let published = controller.home().object(CONFIG_MAP, "reroll-settings");
     published.await_that("its publication", |_| true);
     controller
+}
+
+const HEARTBEAT: &str = "reroll/heartbeat";
+
+fn settings_of(controller: &Controller) -> Object {
+    controller.home().object(CONFIG_MAP, "reroll-settings")
+}
+
+/// Kills it, and dates its last heartbeat back, as time would.
+fn kill_long_ago(controller: &mut Controller) {
+    controller.kill();
+    let settings = settings_of(controller);
+    let mut heartbeat: Value =
+        serde_json::from_str(&settings.annotation(HEARTBEAT).unwrap()).unwrap();
+    heartbeat["at"] = "2020-01-01T00:00:00Z".into();
+    settings.annotate(HEARTBEAT, heartbeat.to_string().as_str());
+}
+
+/// Runs a line as a user's shell would, which has reroll and kubectl, and no default cluster.
+fn shell(cluster: &Cluster, line: &str) -> Command {
+    let folder =
+        |program: &std::ffi::OsStr| std::path::Path::new(program).parent().unwrap().to_owned();
+    let folders = [reroll_command(), cluster.kubectl()].map(|it| folder(it.get_program()));
+    let mut shell = Command::new("/bin/bash");
+    shell.env_clear().env("HOME", cluster.dir());
+    shell.env("PATH", std::env::join_paths(folders).unwrap());
+    shell.args(["-o", "pipefail", "-c", line]);
+    shell
 }
 
 fn documents(manifests: &[Manifest]) -> String {

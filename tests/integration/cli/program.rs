@@ -4,7 +4,15 @@ use std::io::Write;
 
 use super::*;
 
-const COMMANDS: [&str; 6] = ["status", "explain", "plan", "wait", "release", "completion"];
+const COMMANDS: [&str; 7] = [
+    "status",
+    "explain",
+    "plan",
+    "wait",
+    "release",
+    "cleanup",
+    "completion",
+];
 
 #[test]
 fn as_a_kubectl_plugin_it_has_every_command_and_never_runs_the_controller() {

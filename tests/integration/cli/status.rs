@@ -45,7 +45,16 @@ fn status_shows_each_state_with_its_reason_and_cause() {
     assert_eq!(yaml, status);
 
     let table = ns.cli(&["status"]).ok();
-    assert_eq!(table.lines().count(), 5, "{table}");
+    let lines: Vec<_> = table.lines().collect();
+    assert!(lines[1].starts_with("job/failing "), "{table}");
+    assert_eq!(
+        lines[5..],
+        ["", "4 workloads: 1 failed, 1 waiting, 1 rolling, 1 current"]
+    );
+    assert_eq!(
+        status["counts"],
+        json!({"failed": 1, "waiting": 1, "rolling": 1, "current": 1})
+    );
     assert_says(
         &table,
         &[
@@ -67,6 +76,12 @@ fn status_shows_each_state_with_its_reason_and_cause() {
         )
     };
     assert_eq!(names(&["-l", "team in (shop)"]), ["held"]);
+    assert_eq!(names(&["--state", "Failed,waiting"]), ["held", "failing"]);
+    assert_fails(
+        ns.cli(&["status", "--state=broken"]),
+        2,
+        &["failed, waiting"],
+    );
     assert_eq!(names(&["sts"]), ["done"]);
     assert_eq!(names(&["deploy", "rolling"]), ["rolling"]);
     let everywhere = ns.cli(&["status", "-A", "-o", "json"]).json();

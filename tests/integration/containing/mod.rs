@@ -33,13 +33,18 @@ pub fn install(mut config: Value) -> Option<(Release, Namespace)> {
         return None;
     }
     let release = Release::install(&home, &values);
-    let probe = pinned(deployment("probe")).json["spec"]["template"].take();
-    eventually("the policy to be in force", || {
-        admit(&ns, &probe, "ReplicaSet", "pod-template-hash", "x")["metadata"]["labels"]["reroll/pinned"]
-            == "true"
-    });
+    await_policy(&ns);
     ns.ask_through(&home);
     Some((release, ns))
+}
+
+#[track_caller]
+pub fn await_policy(ns: &Namespace) {
+    let probe = pinned(deployment("probe")).json["spec"]["template"].take();
+    eventually("the policy to be in force", || {
+        admit(ns, &probe, "ReplicaSet", "pod-template-hash", "x")["metadata"]["labels"]["reroll/pinned"]
+            == "true"
+    });
 }
 
 /// The pod of `template` as admission leaves it.
