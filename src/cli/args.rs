@@ -75,7 +75,7 @@ impl Program {
             });
         let description = env!("CARGO_PKG_DESCRIPTION");
         match self {
-            Self::Standalone => settings::add_flags(root)
+            Self::Standalone => settings::add_flags(root.arg(super::serve::check_flag()))
                 .about(format!("{description}.\n\nWithout a command this runs the controller, which is what the options below set up."))
                 .mut_args(|flag| {
                     let global = flag.is_global_set() || GLOBAL_FLAGS.contains(&flag.get_id().as_str());
