@@ -56,6 +56,18 @@ guard:
   # auto: where the cluster has ValidatingAdmissionPolicies, unless the chart grants only Roles.
   enabled: auto
 
+# (reroll) A Job that tries the new image and settings before an upgrade changes anything.
+settingsCheck:
+  # auto: in `helm upgrade`. true: in `helm template` too, which Argo CD runs as a PreSync hook.
+  enabled: auto
+
+# (reroll) The roles <name>-viewer and <name>-ci, for whoever runs reroll's commands. You bind them.
+userRoles:
+  enabled: false
+  # Who may read the controller's published settings, which hold no URL or credential.
+  settingsReaders:
+    - {kind: Group, name: "system:serviceaccounts"}
+
 # (reroll) Alert rules, as a PrometheusRule. Needs the Prometheus Operator and one of the monitors below.
 prometheusRule:
   enabled: false

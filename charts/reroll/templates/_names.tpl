@@ -136,6 +136,12 @@ metadata:
 {{- end }}
 {{- end }}
 
+{{- define "reroll.containerSecurityContext" -}}
+{{- $context := .Values.reloader.deployment.containerSecurityContext | default dict | deepCopy }}
+{{- if .Values.reloader.readOnlyRootFileSystem }}{{ $_ := set $context "readOnlyRootFilesystem" true }}{{ end }}
+{{- toYaml $context }}
+{{- end }}
+
 {{- define "reroll.imagePullSecrets" -}}
 {{- range concat (.Values.global.imagePullSecrets | default list) (.Values.reloader.deployment.imagePullSecrets | default list) }}
 - name: {{ if kindIs "map" . }}{{ quote .name }}{{ else }}{{ quote . }}{{ end }}

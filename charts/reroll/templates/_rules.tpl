@@ -141,7 +141,49 @@
   verbs: [get, update]
 {{- end }}
 
-{{- /* A Role and its binding, from a dict of root, suffix, rules and namespace. No namespace makes them cluster-wide. */ -}}
+{{- /*
+For the commands, from (list ROOT VERBS): those of VERBS that the controller has on the kinds that it
+reads, but for Secrets. So these roles follow every kind that is switched on or off.
+*/ -}}
+{{- define "reroll.commandRules" -}}
+{{- range include "reroll.workloadRules" (first .) | fromYamlArray }}
+{{- if and (has "get" .verbs) (or (first .apiGroups) (ne (first .resources) "secrets")) }}
+{{- $verbs := list }}
+{{- range .verbs }}{{ if has . (last $) }}{{ $verbs = append $verbs . }}{{ end }}{{ end }}
+- apiGroups: {{ toJson .apiGroups }}
+  resources: {{ toJson .resources }}
+  verbs: [{{ join ", " $verbs }}]
+{{- end }}
+{{- end }}
+- apiGroups: [apps]
+  resources: [replicasets, controllerrevisions]
+  verbs: [list]
+- apiGroups: [""]
+  resources: [pods, events]
+  verbs: [list]
+{{- end }}
+
+{{- define "reroll.viewerRules" -}}
+{{- include "reroll.commandRules" (list . (list "get" "list" "watch")) }}
+{{- end }}
+
+{{- /* `wait` and `release` ask the controller through an annotation on the workload. */ -}}
+{{- define "reroll.ciRules" -}}
+{{- include "reroll.commandRules" (list . (list "get" "list" "watch" "patch")) }}
+{{- end }}
+
+{{- /* RBAC allows a list under a name if the request selects that name, as the commands' does. */ -}}
+{{- define "reroll.settingsRules" -}}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [reroll-settings]
+  verbs: [get, list]
+{{- end }}
+
+{{- /*
+A Role and its binding, from a dict of root, suffix, rules and namespace. No namespace makes them cluster-wide.
+It is bound to the controller, unless the dict has subjects. If those are empty, it is not bound.
+*/ -}}
 {{- define "reroll.grant" -}}
 {{- $kind := empty .namespace | ternary "ClusterRole" "Role" }}
 {{- $from := dict "labels" .root.Values.reloader.rbac.labels "namespace" .namespace }}
@@ -152,6 +194,9 @@ kind: {{ $kind }}
 {{ include "reroll.metadata" (set $object "suffix" .suffix) }}
 rules:
   {{- include .rules .root | trim | nindent 2 }}
+{{- $controller := dict "kind" "ServiceAccount" "name" (include "reroll.serviceAccountName" .root) "namespace" (include "reroll.namespace" .root) }}
+{{- $subjects := hasKey . "subjects" | ternary .subjects (list $controller) }}
+{{- if $subjects }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
@@ -161,7 +206,6 @@ roleRef:
   kind: {{ $kind }}
   name: {{ print (include "reroll.fullname" .root) .suffix | quote }}
 subjects:
-  - kind: ServiceAccount
-    name: {{ include "reroll.serviceAccountName" .root | quote }}
-    namespace: {{ include "reroll.namespace" .root | quote }}
+  {{- toYaml $subjects | nindent 2 }}
+{{- end }}
 {{- end }}

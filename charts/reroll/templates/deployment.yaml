@@ -72,10 +72,8 @@ spec:
           {{ $probe }}:
             {{- merge (dict "httpGet" (dict "path" $path "port" "http")) (get $d $probe | default dict) | toYaml | nindent 12 }}
           {{- end }}
-          {{- $context := $d.containerSecurityContext | default dict | deepCopy }}
-          {{- if $r.readOnlyRootFileSystem }}{{ $_ := set $context "readOnlyRootFilesystem" true }}{{ end }}
           securityContext:
-            {{- toYaml $context | nindent 12 }}
+            {{- include "reroll.containerSecurityContext" . | nindent 12 }}
           {{- with $d.resources }}
           resources:
             {{- toYaml . | nindent 12 }}

@@ -7,6 +7,7 @@ config:
   window: Mon-Fri 22:00-05:00 Europe/Berlin
   alertProxy: http://127.0.0.1:1/proxy-credential
 prometheusRule: {enabled: true, labels: {release: prometheus}}
+userRoles: {enabled: true, settingsReaders: [{kind: Group, name: developers}]}
 grafanaDashboard: {enabled: true}
 reloader:
   autoReloadAll: true

@@ -2,11 +2,15 @@
 
 mod gitops;
 mod older_values;
+mod operators;
 pub mod release;
 mod rendering;
 mod rights;
 mod templated;
+mod upgrade;
+mod user_roles;
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use crate::harness::*;
@@ -25,6 +29,22 @@ fn with_values(helm: &mut Command, values: &str) -> Output {
     }
     helm.args([CHART, "--values", "-"])
         .run_with_input(&all.to_string())
+}
+
+/// A kubeconfig with a service account's token, and its namespace as the default.
+fn kubeconfig_of(account: &Object) -> PathBuf {
+    let (ns, path) = (&account.ns, format!("{}/token", account.path()));
+    let token = ns.api().post(&path, &json!({"spec": {}})).ok();
+    let context = json!({"cluster": "test", "user": "test", "namespace": ns.name()});
+    let kubeconfig = json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "test",
+        "contexts": [{"name": "test", "context": context}],
+        "clusters": [{"name": "test", "cluster": ns.cluster().connection()}],
+        "users": [{"name": "test", "user": {"token": token["status"]["token"]}}],
+    });
+    let file = ns.cluster().dir().join(account.uid());
+    std::fs::write(&file, kubeconfig.to_string()).unwrap();
+    file
 }
 
 /// The objects that Helm rendered.

@@ -1,6 +1,6 @@
 //! A release on the test cluster. No pod runs there, so the test starts what the pod would.
 
-use super::{Objects, items, text, with_values};
+use super::{Objects, items, kubeconfig_of, text, with_values};
 use crate::harness::*;
 
 pub struct Release {
@@ -14,7 +14,9 @@ impl Release {
         // Cluster-wide objects are named after the release, so it is as unique as its namespace.
         let release = [home.name(), "--namespace", home.name()];
         let helm = || home.cluster().helm();
-        with_values(helm().args(["upgrade", "--install"]).args(release), values).ok();
+        // A hook's pod would never run.
+        let install = ["upgrade", "--install", "--no-hooks"];
+        with_values(helm().args(install).args(release), values).ok();
         let manifest = helm().args(["get", "manifest"]).args(release).run().ok();
         let release = Self {
             home: home.clone(),
@@ -36,16 +38,35 @@ impl Release {
         output.stderr
     }
 
+    /// A client with the rights of the controller's account.
+    pub fn client(&self) -> Client {
+        Client::new(&kubeconfig_of(
+            &self.home.object(SERVICE_ACCOUNT, self.account()),
+        ))
+    }
+
+    /// What the API server would say to a kubectl command of the controller's account.
+    pub fn attempt(&self, ns: &Namespace, args: &[&str], input: &str) -> Output {
+        let user = format!("--as={}", self.user());
+        let mut kubectl = ns.cluster().kubectl();
+        kubectl.args(["-n", ns.name(), &user, "--dry-run=server"]);
+        kubectl.args(args).run_with_input(input)
+    }
+
+    fn user(&self) -> String {
+        let (home, account) = (self.home.name(), self.account());
+        format!("system:serviceaccount:{home}:{account}")
+    }
+
     pub fn account(&self) -> &str {
         text(&self.objects.pod()["spec"]["serviceAccountName"])
     }
 
     /// The authorizer learns of a role a moment after it is made.
     fn await_rights(&self) {
-        for role in ["Role", "ClusterRole"]
-            .map(|it| self.objects.all(it))
-            .concat()
-        {
+        let roles = ["Role", "ClusterRole"].map(|it| self.objects.all(it));
+        let is_controllers = |it: &&Value| text(&it["metadata"]["name"]).ends_with("-role");
+        for role in roles.concat().into_iter().filter(is_controllers) {
             let rule = items(&role["rules"]).last().unwrap();
             let resource = text(&rule["resources"][0]);
             let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
@@ -61,12 +82,7 @@ impl Release {
     }
 
     fn allows(&self, request: &Value) -> bool {
-        let user = format!(
-            "system:serviceaccount:{}:{}",
-            self.home.name(),
-            self.account()
-        );
-        let review = json!({"spec": {"user": user, "resourceAttributes": request}});
+        let review = json!({"spec": {"user": self.user(), "resourceAttributes": request}});
         let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
         self.home.api().post(path, &review).ok()["status"]["allowed"] == true
     }
@@ -108,7 +124,7 @@ impl Release {
         text(&self.home.object(CONFIG_MAP, name).get()["data"][file]).to_owned()
     }
 
-    fn value_of(&self, variable: &Value) -> String {
+    pub(super) fn value_of(&self, variable: &Value) -> String {
         let from = &variable["valueFrom"];
         if let Some(name) = from["secretKeyRef"]["name"].as_str() {
             let key = &from["secretKeyRef"]["key"];

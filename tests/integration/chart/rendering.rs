@@ -111,6 +111,15 @@ fn a_misspelt_value_is_named() {
             "config: {customWorkloads: [{group: a, version: v1, kind: A}]}",
             "podTemplate",
         ),
+        (
+            "config: {customWorkloads: [{group: a, kind: A, podLabels: {a: '{name}'}}]}",
+            "A.a needs either podTemplate, or both podLabels and restartAnnotation",
+        ),
+        (
+            "config: {operators: [strimsi]}",
+            "\"strimsi\" is not one of cloudnativepg, eck, ",
+        ),
+        ("config: {customSources: [{group: a, kind: A}]}", "content"),
     ]);
 }
 

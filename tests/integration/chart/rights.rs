@@ -40,7 +40,7 @@ fn restart_every_kind(ns: &Namespace) {
 }
 
 #[track_caller]
-fn assert_never_refused(mut controller: Controller) {
+pub fn assert_never_refused(mut controller: Controller) {
     assert_eq!(controller.terminate(), Some(0));
     let (refused, allowed): (Vec<_>, Vec<_>) = controller
         .requests()
@@ -95,7 +95,7 @@ fn its_own_namespace() {
 }
 
 /// A release that watches one other namespace, which is returned with it.
-fn scoped(mut values: Value) -> (Release, Namespace) {
+pub fn scoped(mut values: Value) -> (Release, Namespace) {
     let ns = Namespace::new();
     values["config"]["namespaces"] = json!([ns.name()]);
     (Release::install(&Namespace::new(), &values.to_string()), ns)

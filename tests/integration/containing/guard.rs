@@ -5,20 +5,6 @@ use super::*;
 
 const DENIED: &str = "ValidatingAdmissionPolicy";
 
-#[track_caller]
-fn as_reroll(release: &Release, ns: &Namespace, args: &[&str], input: &str) -> Output {
-    let user = format!(
-        "--as=system:serviceaccount:{}:{}",
-        release.home.name(),
-        release.account()
-    );
-    let mut kubectl = ns.cluster().kubectl();
-    kubectl
-        .args(["-n", ns.name(), &user, "--dry-run=server"])
-        .args(args)
-        .run_with_input(input)
-}
-
 #[test]
 fn its_account_can_restart_a_workload_and_change_nothing_else() {
     const APP: Kind = Kind::new("guard.example.com/v1", "App", "apps");
@@ -48,12 +34,7 @@ fn its_account_can_restart_a_workload_and_change_nothing_else() {
         let try_to = |op: &str, path: &str, value: Value| {
             let patch =
                 json!([{"op": op, "path": path.replace('$', root), "value": value}]).to_string();
-            as_reroll(
-                &release,
-                &ns,
-                &["patch", object, "--type=json", "-p", &patch],
-                "",
-            )
+            release.attempt(&ns, &["patch", object, "--type=json", "-p", &patch], "")
         };
         let image = || try_to("replace", "$/spec/containers/0/image", json!("other"));
         eventually("the guard to be in force", || {
@@ -100,13 +81,13 @@ fn its_account_can_restart_a_workload_and_change_nothing_else() {
                 "{object} {path}: {output:?}"
             );
         }
-        try_to("add", "$/metadata/annotations", json!({MARKER: "{}"})).ok();
-        try_to(
-            "add",
-            "$/spec/containers/0/env/0",
-            json!({"name": "STAKATER_A_SECRET", "value": "1"}),
-        )
-        .ok();
+        for key in [MARKER, "kubectl.kubernetes.io/restartedAt"] {
+            try_to("add", "$/metadata/annotations", json!({key: "{}"})).ok();
+        }
+        for name in ["STAKATER_A_SECRET", "STAKATER_FLAGS_A_CUSTOMSOURCE"] {
+            let variable = json!({"name": name, "value": "1"});
+            try_to("add", "$/spec/containers/0/env/0", variable).ok();
+        }
     }
     // Nobody else is bound by it.
     web.edit(|it| it.image("app:2"));
@@ -124,7 +105,7 @@ fn its_account_can_create_nothing_but_snapshots() {
         .annotate("reroll/source", "a");
     let snapshot =
         snapshot.with(json!({"immutable": true, "metadata": {"ownerReferences": [owner]}}));
-    let create = |it: &Manifest| as_reroll(&release, &ns, &["create", "-f-"], &it.json.to_string());
+    let create = |it: &Manifest| release.attempt(&ns, &["create", "-f-"], &it.json.to_string());
     eventually("the guard to be in force", || {
         create(&config_map("plain")).stderr.contains(DENIED)
     });
