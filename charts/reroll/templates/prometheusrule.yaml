@@ -1,6 +1,5 @@
 {{- if .Values.prometheusRule.enabled }}
 {{- $ours := printf "namespace=%q" (include "reroll.namespace" .) }}
-{{- $failed := printf "reroll_rollouts_total{%s, outcome=\"failed\"}" $ours }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 {{ include "reroll.metadata" (dict "root" . "from" .Values.prometheusRule) }}
@@ -27,17 +26,13 @@ spec:
             summary: {{ "reroll cannot watch {{ $labels.resource }}." }}
             description: The log says whether a right is missing or the API server cannot be reached.
         - alert: RerollRolloutFailed
-          # increase() alone would not see a failure from before a pod's first scrape.
           expr: |
-            sum by (namespace, kind) (
-              increase({{ $failed }}[15m]) > 0
-              or ({{ $failed }} > 0 unless {{ $failed }} offset 15m)
-            )
+            max by (namespace) (reroll_failed_workloads{ {{- $ours -}} }) > 0
           labels:
             severity: warning
           annotations:
-            summary: {{ "A {{ $labels.kind }} did not become ready after a change of its configuration." }}
-            description: Run `reroll status -A` to find it.
+            summary: {{ "{{ $value }} workload(s) failed to roll out after a change of their configuration." | quote }}
+            description: Run `reroll status -A --state failed` to see which, and why.
         - alert: RerollRestartsBlocked
           expr: |
             max by (namespace, reason) (
