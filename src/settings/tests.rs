@@ -296,7 +296,7 @@ fn a_bad_entry_of_a_custom_kind_is_named_with_its_fault() {
     };
     let (labels, request) = ("{app: '{name}'}", "{target: object, key: a.io/restart}");
     let source = |fields: &str| format!("customSources: [{{group: '', {fields}}}]");
-    assert!(try_load(&by_pods(labels, request), &[], &[]).is_ok());
+    assert!(try_load(by_pods(labels, request), &[], &[]).is_ok());
     for (file, fault) in [
         (
             by_pods("{app: '{nmae}'}", request),
