@@ -360,13 +360,15 @@ pub(super) fn custom(accessor: &Accessor, object: &Value) -> Status {
     let expected = entry
         .and_then(|it| count_at(&it.expected_replicas))
         .unwrap_or(all);
-    let is_done = is_ready && updated.is_none_or(|it| it >= expected);
+    let is_partitioned = expected == 0 && all > 0;
+    let is_done = is_ready && updated.is_none_or(|it| it >= expected.max(is_partitioned.into()));
     let of_condition = ready.and_then(|ready| number(&ready["observedGeneration"]));
     let observed_generation = of_condition.or_else(|| number(&status["observedGeneration"]));
     Status {
         observed_generation,
         progress: complete_if(is_done),
         replicas,
+        on_hold: is_partitioned.then_some(PARTITIONED),
         partition: all.saturating_sub(expected).max(0),
         updates_in_place: entry.is_some_and(|it| it.updates_in_place),
         has_old_pods: !is_done,

@@ -99,6 +99,10 @@ impl<'a> Owners<'a> {
                 Err(error) if error.is_forbidden() && !self.workload.kind.is_custom() => {
                     break Ownership::Unreadable;
                 }
+                // Someone else's pod, such as a backup's, must not keep the workload waiting.
+                Err(error) if error.is_forbidden() && self.is_unexpected(&owner) => {
+                    break Ownership::Foreign;
+                }
                 Err(error) => return Err(self.explain(&owner, &error)),
             };
         };
@@ -115,6 +119,16 @@ impl<'a> Owners<'a> {
             .iter()
             .any(|it| it.has_owner_kind(group, &owner.kind));
         is_listed && kind.is_described_by_pods() && group == kind.group()
+    }
+
+    /// Whether the workload's kind, being described by its pods, has no place for such an owner.
+    fn is_unexpected(&self, owner: &Owner) -> bool {
+        let (kind, group) = (&self.workload.kind, group_of(&owner.api_version));
+        let is_listed = kind
+            .entry
+            .iter()
+            .any(|it| it.has_owner_kind(group, &owner.kind));
+        kind.is_described_by_pods() && group != "apps" && !is_listed
     }
 
     async fn workload_uid(&mut self) -> Result<String, String> {
@@ -155,7 +169,7 @@ impl<'a> Owners<'a> {
         match (&*owner.api_version, &*owner.kind) {
             _ if !is_well_formed => false,
             // Evicting a Job's pod would throw away its work.
-            ("batch/v1", "Job") => false,
+            _ if owner.is_job() => false,
             ("apps/v1", "ReplicaSet") | ("v1", "ReplicationController") => true,
             _ => self.workload.kind.is_custom(),
         }

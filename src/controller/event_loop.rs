@@ -317,7 +317,9 @@ impl<'a> EventLoop<'a> {
             }
             Effect::Trace(trace) => {
                 let (span, inputs) = (trace.workload.span(), self.sender.clone());
-                let answer = lookups().trace(trace, inputs).instrument(span);
+                let answer = lookups()
+                    .trace(Arc::downgrade(&trace), inputs)
+                    .instrument(span);
                 self.background.spawn(task::small(answer));
             }
             Effect::AnnotatePods(id, order) => {

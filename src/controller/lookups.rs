@@ -1,16 +1,15 @@
 //! The reads that the engine can ask for.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use serde::de::IgnoredAny;
 use tokio::sync::{Semaphore, mpsc};
 
 use super::Services;
 use crate::act::owners;
 use crate::api::ApiError;
-use crate::engine::{Input, LivePods, OwnerTrace, PodSummary};
+use crate::engine::{Input, LivePods, PodSummary};
 use crate::fingerprint::{Fingerprinter, Pod, SourceId, SourceKind, WorkloadId};
-use crate::index::{Resource, Watch, WatchEvent};
+use crate::index::{OwnerTrace, Resource, Watch, WatchEvent};
 use crate::pace::Backoff;
 use crate::watch::{List, Query};
 
@@ -85,32 +84,33 @@ impl Lookups {
         })
     }
 
-    /// Keeps trying while the workload exists, and tells each new reason why it cannot answer.
-    pub async fn trace(self, trace: Arc<OwnerTrace>, inputs: mpsc::Sender<Input>) {
+    /// Asks until the owner leads to the workload, or the engine drops the question. An owner that
+    /// leads elsewhere may yet be adopted, and no event of a pod would show that.
+    pub async fn trace(self, wanted: Weak<OwnerTrace>, inputs: mpsc::Sender<Input>) {
         let (api, mut backoff, mut told) = (&self.shared.api, Backoff::default(), None);
-        loop {
+        while let Some(trace) = wanted.upgrade() {
             let permit = self.permits.acquire().await;
-            let traced = Box::pin(owners::trace(
-                api,
-                &trace.workload,
-                &trace.workload_uid,
-                &trace.owner,
-            ))
-            .await;
+            let OwnerTrace {
+                workload,
+                workload_uid,
+                owner,
+            } = &*trace;
+            let traced = Box::pin(owners::trace(api, workload, workload_uid, owner)).await;
             drop(permit);
-            let is_answer = traced.is_ok();
-            if told.replace(traced.clone()).as_ref() != Some(&traced) {
+            let is_final = traced.as_ref().is_ok_and(|chain| !chain.is_empty());
+            // An outage does not put in doubt what has been read before.
+            let is_news =
+                told.as_ref() != Some(&traced) && (traced.is_ok() || !matches!(told, Some(Ok(_))));
+            if is_news {
+                told = Some(traced.clone());
                 // The receiver is gone only when the controller is ending.
                 let _ = inputs.send(Input::Traced(trace.clone(), traced)).await;
             }
-            if is_answer {
+            drop(trace);
+            if is_final {
                 return;
             }
             tokio::time::sleep(backoff.fail()).await;
-            let workload = api.get_metadata::<IgnoredAny>(&trace.workload.path()).await;
-            if workload.is_err_and(|error| error.is_not_found()) {
-                return;
-            }
         }
     }
 

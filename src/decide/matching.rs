@@ -70,7 +70,7 @@ pub fn usage<'a>(workload: &Workload, id: &SourceId, lookup: Lookup<'a>) -> Resu
         rule
     } else if reference.is_none() {
         return Err(Skip::NotReferenced);
-    } else if source.is_some_and(|it| workload.template.owners.contains(&it.owner)) {
+    } else if source.is_some_and(|it| workload.template.owners.binary_search(&it.owner).is_ok()) {
         return Err(Skip::MadeByOperator);
     } else {
         // A source that is not there may come with `match`; its absence is worth recording.

@@ -12,9 +12,7 @@ use super::unmanaged::UnmanagedWorkloads;
 use crate::accessor::{Kind, Kinds, Restart};
 use crate::decide::{Change, ChangeKind, Triggers};
 use crate::fingerprint::{Digest, Fingerprinter, Name, SourceId, SourceKind, Workload, WorkloadId};
-use crate::index::{
-    OperatedPods, Pins, PodGroup, Resource, Sources, Stamp, Watch, WatchState, Watches,
-};
+use crate::index::{OperatedPods, Pins, Resource, Sources, Stamp, Watch, WatchState, Watches};
 use crate::pace::later;
 use crate::settings::{CanaryScope, Settings};
 
@@ -34,6 +32,8 @@ pub struct Cluster {
     pub sources: Sources,
     pub pins: Pins,
     pub pods: OperatedPods,
+    /// The workloads whose pods are being traced for the first time, and until when the others wait for that.
+    pub undescribed: BTreeMap<WorkloadId, Timestamp>,
     pub unmanaged: UnmanagedWorkloads,
     pub rivals: Rivals,
     /// Under a namespace selector, the namespaces that it picks, each with its arrival.
@@ -59,6 +59,7 @@ impl Cluster {
             sources,
             pins: Pins::default(),
             pods: OperatedPods::default(),
+            undescribed: BTreeMap::new(),
             unmanaged: UnmanagedWorkloads::default(),
             rivals: Rivals::default(),
             namespaces: None,
@@ -180,7 +181,12 @@ impl Cluster {
         let watch = self
             .watches()
             .covering(Resource::Pods(id.kind.clone()), &id.namespace);
-        watch.complete && !watch.listing && self.pods.of(id).is_none_or(PodGroup::is_traced)
+        watch.complete
+            && !watch.listing
+            && self
+                .pods
+                .of(id)
+                .is_none_or(|it| !it.awaits_answer() && it.doubt().is_none())
     }
 
     /// Whether every source that might count for the workload can be listed.
@@ -202,10 +208,11 @@ impl Cluster {
 
     /// Whether a list is under way that may show a rollout, or which copy a canary is trying.
     pub fn is_listing_for_all(&self) -> bool {
-        match self.settings.canary_scope {
+        let is_listing = match self.settings.canary_scope {
             CanaryScope::Namespace => self.watches().is_listing_workloads(),
             CanaryScope::Cluster => self.watches().is_listing(),
-        }
+        };
+        is_listing || !self.undescribed.is_empty()
     }
 
     pub fn watch_of(&self, kind: &Kind, namespace: &Name) -> WatchState {

@@ -11,10 +11,9 @@ use crate::accessor::Kind;
 use crate::decide::Change;
 use crate::fingerprint::pin::PinnedSource;
 use crate::fingerprint::{
-    Digest, Name, OperatedPod, Owner, Pod, Revision, Rotation, Source, SourceId, Workload,
-    WorkloadId,
+    Digest, Name, OperatedPod, Pod, Revision, Rotation, Source, SourceId, Workload, WorkloadId,
 };
-use crate::index::{PinObject, Watch, WatchEvent};
+use crate::index::{OwnerTrace, PinObject, Watch, WatchEvent};
 
 #[derive(Clone, Debug)]
 pub enum Object {
@@ -70,7 +69,7 @@ pub enum Input {
     /// Why this snapshot cannot be made yet.
     SnapshotObstructed(SourceId, String),
     /// The digests of the UIDs from the owner up to the workload, or none if it leads elsewhere.
-    /// After an error, a later answer follows.
+    /// Only a chain is final.
     Traced(Arc<OwnerTrace>, Result<Box<[Digest]>, String>),
     /// This watch is for a scope that its kind does not have.
     Retired(Arc<Watch>),
@@ -152,14 +151,6 @@ pub enum Effect {
     Trace(Arc<OwnerTrace>),
     /// Replaces any earlier order for this workload.
     AnnotatePods(WorkloadId, Option<PodRequest>),
-}
-
-/// The question whether a pod's owner leads to a workload.
-#[derive(Debug)]
-pub struct OwnerTrace {
-    pub(crate) workload: WorkloadId,
-    pub(crate) workload_uid: Name,
-    pub(crate) owner: Arc<Owner>,
 }
 
 /// Asks an operator to replace some pods, through an annotation on each.

@@ -35,8 +35,8 @@ pub use counts::Counts;
 pub(crate) use delivery::Delivery;
 pub(crate) use messages::HeldWorkload;
 pub use messages::{
-    Action, Capacity, Effect, Eviction, Input, LivePods, Marker, Object, Observation, OwnerTrace,
-    PodRequest, PodSummary, Reply, SnapshotOrder, SourceEvent, Write,
+    Action, Capacity, Effect, Eviction, Input, LivePods, Marker, Object, Observation, PodRequest,
+    PodSummary, Reply, SnapshotOrder, SourceEvent, Write,
 };
 pub use notice::{Notice, RevisionProblem};
 pub(crate) use rollout::State;
@@ -196,6 +196,7 @@ impl Engine {
         let own = [
             self.queue.next_deadline(&self.cluster),
             self.recovery_deadline,
+            self.cluster.undescribed.values().min().copied(),
             self.cluster.rivals.next_deadline(),
         ];
         own.into_iter().flatten().chain(lists).min()

@@ -25,6 +25,7 @@ impl Engine {
     pub fn poll(&mut self, now: Timestamp, mut capacity: Capacity) -> Vec<Effect> {
         self.queue.wake_due(now);
         self.give_up_on_stalled_lists(now);
+        self.stop_awaiting_pods(|_, deadline| deadline <= now);
         self.report_owners_without_opt_in();
         if self.recovery_deadline.take_if(|it| *it <= now).is_some() {
             for job in self.cluster.recovering.iter().flatten() {

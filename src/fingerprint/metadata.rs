@@ -82,6 +82,12 @@ pub struct Owner {
     controller: bool,
 }
 
+impl Owner {
+    pub(crate) fn is_job(&self) -> bool {
+        self.api_version == "batch/v1" && self.kind == "Job"
+    }
+}
+
 impl Metadata<'_> {
     pub fn annotation(&self, key: &str) -> Option<&str> {
         Some(&self.annotations.as_ref()?.get(key)?.0)

@@ -27,7 +27,7 @@ pub struct Template {
     pub selector: Option<Box<str>>,
     /// Set if it has the label `reroll/pin`, and that is in force.
     pub pin: Option<Box<Pin>>,
-    /// If pods stand in for the template: digests of the UIDs of all their owners, near and far.
+    /// If pods stand in for the template: digests of the UIDs of all their owners, near and far; sorted.
     pub owners: Box<[Digest]>,
 }
 

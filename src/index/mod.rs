@@ -11,6 +11,7 @@ mod watches;
 use packing::Packing;
 pub(crate) use pins::Pins;
 pub use pins::{PinObject, PinResource};
+pub use pods::OwnerTrace;
 pub(crate) use pods::{OperatedPods, PodGroup, Traced};
 pub use rotations::Rotations;
 pub use sources::{Lookup, Sources, Transition, WatchEvent};

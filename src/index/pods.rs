@@ -1,6 +1,6 @@
 //! The pods of the kinds that have no template, and what they say about their workloads.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -16,6 +16,17 @@ use crate::fingerprint::{
 /// `Ok` has the digests of the UIDs on the way up to the workload, or none if it leads elsewhere.
 pub(crate) type Traced = Result<Box<[Digest]>, String>;
 
+/// The question whether a pod's owner leads to a workload. It is wanted for as long as a group holds it.
+#[derive(Debug)]
+pub struct OwnerTrace {
+    pub(crate) workload: WorkloadId,
+    pub(crate) workload_uid: Name,
+    pub(crate) owner: Arc<Owner>,
+}
+
+const NONE_OWNED: &str =
+    "pods have its labels, but the owners of none lead to it; check podLabels and ownerKinds";
+
 struct KnownPod {
     pod: OperatedPod,
     /// When we last heard of it.
@@ -30,7 +41,7 @@ struct KnownPod {
 pub(crate) struct PodGroup {
     pods: Vec<KnownPod>,
     /// By the UID of a pod's owner; `None` while we wait for the answer.
-    traces: Vec<(Name, Option<Traced>)>,
+    traces: BTreeMap<Name, (Arc<OwnerTrace>, Option<Traced>)>,
     /// The UID of the workload that `traces` are about.
     traced_for: Name,
     /// When a pod last came or went.
@@ -50,6 +61,9 @@ impl PodGroup {
             pod.share_with(other);
         }
         if let Some(known) = self.pods.iter_mut().find(|it| it.pod.uid == pod.uid) {
+            // A StatefulSet that is made anew, as for a larger volume, leaves its pods without an owner
+            // for a moment. Their sources must not cease to count.
+            pod.owner = pod.owner.or(known.pod.owner.take());
             (known.pod, known.arrival) = (pod, arrival);
         } else {
             self.pods.reserve_exact(1);
@@ -70,38 +84,54 @@ impl PodGroup {
         }
     }
 
-    /// The owners that have yet to be traced. They then count as asked for.
-    pub fn take_untraced(&mut self, workload: &Workload) -> Vec<Arc<Owner>> {
+    /// The questions that have yet to be asked. They then count as asked.
+    pub fn take_untraced(&mut self, workload: &Workload) -> Vec<Arc<OwnerTrace>> {
         let is_same = std::mem::replace(&mut self.traced_for, workload.uid.clone()) == workload.uid;
-        let owners = || self.pods.iter().filter_map(|it| it.pod.owner.as_ref());
+        let owners = self.pods.iter().filter_map(|it| it.pod.owner.as_ref());
+        let uids: BTreeSet<&str> = owners.clone().map(|it| it.uid.as_str()).collect();
         self.traces
-            .retain(|(uid, _)| is_same && owners().any(|it| it.uid == **uid));
+            .retain(|uid, _| is_same && uids.contains(&**uid));
         let mut untraced = Vec::new();
-        for owner in owners().filter(|owner| owner.uid != *workload.uid) {
-            if self.traces.iter().all(|(uid, _)| owner.uid != **uid) {
-                self.traces.reserve_exact(1);
-                self.traces.push((owner.uid.as_str().into(), None));
-                untraced.push(owner.clone());
+        for owner in owners.filter(|it| it.uid != *workload.uid && !it.is_job()) {
+            if !self.traces.contains_key(&*owner.uid) {
+                let trace = Arc::new(OwnerTrace {
+                    workload: workload.id.clone(),
+                    workload_uid: workload.uid.clone(),
+                    owner: owner.clone(),
+                });
+                self.traces
+                    .insert(owner.uid.as_str().into(), (trace.clone(), None));
+                untraced.push(trace);
             }
         }
         untraced
     }
 
-    /// An owner that could not be read is not asked about any more once its workload has gone.
+    /// Ends the questions about a workload that is no longer ours.
     pub fn forget_traces(&mut self) {
-        self.traces = Vec::new();
+        self.traces.clear();
     }
 
-    /// Returns whether the answer is still wanted.
-    pub fn learn(&mut self, workload_uid: &str, owner_uid: &str, traced: Traced) -> bool {
-        let asked = self.traces.iter_mut().find(|(uid, _)| **uid == *owner_uid);
-        let asked = asked.filter(|_| *self.traced_for == *workload_uid);
-        asked.map(|(_, answer)| *answer = Some(traced)).is_some()
+    pub fn learn(&mut self, trace: &Arc<OwnerTrace>, traced: Traced) {
+        let asked = self.traces.get_mut(&*trace.owner.uid);
+        if let Some((_, answer)) = asked.filter(|(asked, _)| Arc::ptr_eq(asked, trace)) {
+            *answer = Some(traced);
+        }
     }
 
-    /// Whether we can tell of every pod whose it is.
-    pub fn is_traced(&self) -> bool {
-        self.traces.iter().all(|(_, it)| matches!(it, Some(Ok(_))))
+    pub fn awaits_answer(&self) -> bool {
+        self.traces.values().any(|(_, answer)| answer.is_none())
+    }
+
+    /// Why we cannot tell which pods are the workload's. To go on as if it had none would lose changes.
+    pub fn doubt(&self) -> Option<&str> {
+        let mut answers = self.traces.values().filter_map(|(_, it)| it.as_ref());
+        let is_job = |it: &KnownPod| it.pod.owner.iter().any(|owner| owner.is_job());
+        let may_hide_own = || {
+            !self.awaits_answer() && self.own().next().is_none() && !self.pods.iter().all(is_job)
+        };
+        let unreadable = answers.find_map(|it| it.as_ref().err().map(String::as_str));
+        unreadable.or_else(|| may_hide_own().then_some(NONE_OWNED))
     }
 
     /// The workload's own pods.
@@ -111,9 +141,8 @@ impl PodGroup {
 
     fn known_own(&self) -> impl Iterator<Item = &KnownPod> + Clone {
         let leads_here = |owner: &Arc<Owner>| {
-            let mut traces = self.traces.iter().filter(|(uid, _)| owner.uid == **uid);
             owner.uid == *self.traced_for
-                || traces.any(|(_, it)| matches!(it, Some(Ok(chain)) if !chain.is_empty()))
+                || matches!(self.traces.get(&*owner.uid), Some((_, Some(Ok(chain)))) if !chain.is_empty())
         };
         self.pods
             .iter()
@@ -129,15 +158,14 @@ impl PodGroup {
     /// Fills in what a template would say. With no pod, `last_known` references stand.
     pub fn describe(&self, workload: &mut Workload, last_known: impl FnOnce() -> Box<[Reference]>) {
         let pods = self.own();
-        let references = match pods.clone().next() {
-            Some(_) => Reference::joined(pods.clone().flat_map(|pod| pod.references.iter())),
-            None => last_known(),
+        let answers = self.traces.values().filter_map(|(_, it)| it.as_ref());
+        let (references, mut owners) = match pods.clone().next() {
+            Some(_) => (
+                Reference::joined(pods.clone().flat_map(|pod| pod.references.iter())),
+                answers.flatten().flatten().copied().collect(),
+            ),
+            None => (last_known(), workload.template.owners.to_vec()),
         };
-        let chains = self
-            .traces
-            .iter()
-            .filter_map(|(_, it)| it.as_ref()?.as_ref().ok());
-        let mut owners: Vec<Digest> = chains.flatten().copied().collect();
         owners.push(Digest::of([&*workload.uid]));
         owners.sort_unstable();
         owners.dedup();

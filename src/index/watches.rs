@@ -195,7 +195,7 @@ impl Watches {
         let before = usize::from(state.listing);
         change(state);
         let recount = |count: &mut usize| *count = *count + usize::from(state.listing) - before;
-        if matches!(watch.resource, Resource::Workload(_)) {
+        if matches!(watch.resource, Resource::Workload(_) | Resource::Pods(_)) {
             recount(&mut self.workload_lists);
         }
         let Some(namespace) = &watch.namespace else {
@@ -243,7 +243,7 @@ impl Watches {
         self.cluster_wide_lists > 0 || !self.lists_in.is_empty()
     }
 
-    /// Whether some list of workloads is under way.
+    /// Whether some list of workloads, or of the pods that describe them, is under way.
     pub fn is_listing_workloads(&self) -> bool {
         self.workload_lists > 0
     }

@@ -101,7 +101,7 @@ impl Settings {
         Value::Object(entries).to_string()
     }
 
-    /// Reads [`Settings::published`], passing over the keys of a newer version.
+    /// Reads [`Settings::published`], passing over the keys, presets and kinds of a newer version.
     /// In webhook-only mode `webhook_url` is set, to an address that leads nowhere.
     pub fn from_published(json: &str) -> Result<Self, SettingsError> {
         let mut entries: Map<_, _> =
@@ -110,7 +110,13 @@ impl Settings {
             .iter()
             .filter(|spec| PUBLISHED_GROUPS.contains(&spec.group));
         let mut settings = layers::resolve(specs.filter_map(|spec| {
-            let value = entries.remove(&spec.key())?;
+            let mut value = entries.remove(&spec.key())?;
+            if let Value::Array(items) = &mut value {
+                let is_known = |item: &Value| {
+                    (spec.read)(&mut Self::default(), &vec![item.clone()].into()).is_ok()
+                };
+                items.retain(is_known);
+            }
             Some(Layer::new("the published settings".into(), spec, value))
         }))?;
         if entries.get(WEBHOOK_ONLY) == Some(&Value::Bool(true)) {

@@ -471,6 +471,8 @@ fn urls_are_never_shown_or_published() {
 fn a_newer_controllers_settings_can_be_read() {
     let settings = Settings::from_published(r#"{"keys":"all","invented":[1]}"#).unwrap();
     assert_eq!(settings, from_flags(&["--keys=all"]));
+    let settings = Settings::from_published(r#"{"operators":["eck","invented"]}"#).unwrap();
+    assert_eq!(settings, from_flags(&["--operators=eck"]));
 }
 
 #[test]

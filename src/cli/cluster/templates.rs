@@ -43,13 +43,14 @@ impl Session {
             ));
             PodGroup::default()
         });
-        for owner in group.take_untraced(workload) {
-            let traced = trace(&self.api, &id, &workload.uid, &owner).await;
+        for question in group.take_untraced(workload) {
+            let owner = &question.owner;
+            let traced = trace(&self.api, &id, &workload.uid, owner).await;
             let chain = traced.unwrap_or_else(|_| {
                 self.note(format!("the pods of {} are told by their labels alone, since their owners cannot be read", id.kind.resource()));
                 [Digest::of([&owner.uid])].into()
             });
-            group.learn(&workload.uid, &owner.uid, Ok(chain));
+            group.learn(&question, Ok(chain));
         }
         let recorded = record_of(workload).map(|it| it.baseline(&id.namespace).references());
         group.describe(workload, || recorded.unwrap_or_default());

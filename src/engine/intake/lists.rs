@@ -74,11 +74,11 @@ impl WorkloadLists {
     }
 }
 
-/// A conversion webhook can hold up the list of any custom kind.
+/// The lists that other kinds wait for, or that a conversion webhook can hold up.
 fn may_stall(watch: &Watch) -> bool {
     matches!(
         watch.resource,
-        Resource::Workload(_) | Resource::CustomSource(..)
+        Resource::Workload(_) | Resource::Pods(_) | Resource::CustomSource(..)
     )
 }
 

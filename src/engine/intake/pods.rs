@@ -1,17 +1,20 @@
 //! Takes in the pods of the kinds that have no template, and describes their workloads by them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
 use crate::accessor::Kind;
 use crate::engine::state::{Arrival, Evidence};
-use crate::engine::{Effect, Engine, Notice, OwnerTrace};
-use crate::fingerprint::{OperatedPod, Workload, WorkloadId};
-use crate::index::{PodGroup, Resource, Stamp, Traced, Watch};
-use crate::pace::Until;
+use crate::engine::{Effect, Engine, Notice};
+use crate::fingerprint::{Digest, OperatedPod, Workload, WorkloadId};
+use crate::index::{OwnerTrace, PodGroup, Resource, Stamp, Traced, Watch};
+use crate::pace::{Until, later};
 
-const CANNOT_LIST: &str = "reroll may not list and watch pods";
+const CANNOT_LIST: &str = "reroll cannot list and watch pods; check its rights";
+/// How long the choice of a canary waits for a workload whose pods are being traced.
+const TRACE_PATIENCE: Duration = Duration::from_secs(10);
 
 impl Engine {
     pub(in crate::engine) fn on_pod(
@@ -50,16 +53,27 @@ impl Engine {
 
     pub(in crate::engine) fn on_traced(
         &mut self,
-        trace: &OwnerTrace,
+        trace: &Arc<OwnerTrace>,
         traced: Traced,
         now: Timestamp,
     ) {
-        let (id, failure) = (&trace.workload, traced.as_ref().err().cloned());
-        let group = self.cluster.pods.existing(id);
-        if group.is_some_and(|it| it.learn(&trace.workload_uid, &trace.owner.uid, traced)) {
-            let notice = failure.map(Notice::CannotSeePods);
-            self.update(id, |state| state.told.notices.extend(notice));
-            self.describe_anew(id, now);
+        if let Some(group) = self.cluster.pods.existing(&trace.workload) {
+            group.learn(trace, traced);
+            self.describe_anew(&trace.workload, now);
+        }
+    }
+
+    /// Ends the wait of all workloads for those whose pods are being traced for the first time.
+    pub(in crate::engine) fn stop_awaiting_pods(
+        &mut self,
+        is_over: impl Fn(&WorkloadId, Timestamp) -> bool,
+    ) {
+        let awaited = &mut self.cluster.undescribed;
+        if !awaited.is_empty() {
+            awaited.retain(|id, deadline| !is_over(id, *deadline));
+            if awaited.is_empty() {
+                self.mark_all(|_| true);
+            }
         }
     }
 
@@ -69,7 +83,6 @@ impl Engine {
         let covered = tracked.filter(|id| id.kind == *kind && watch.covers(&id.namespace));
         for id in covered.cloned().collect::<Vec<_>>() {
             self.describe_anew(&id, now);
-            self.report_refused_pods(&id);
         }
     }
 
@@ -94,14 +107,22 @@ impl Engine {
         );
     }
 
-    pub(super) fn report_refused_pods(&mut self, id: &WorkloadId) {
+    /// Tells each new reason why we cannot see the workload's pods.
+    fn report_doubt(&mut self, id: &WorkloadId) {
         let pods = Resource::Pods(id.kind.clone());
-        if id.kind.is_described_by_pods()
-            && self.cluster.watches().covering(pods, &id.namespace).refused
+        let watch = self.cluster.watches().covering(pods, &id.namespace);
+        let doubt = match watch.refused {
+            true => Some(CANNOT_LIST),
+            false => self.cluster.pods.of(id).and_then(PodGroup::doubt),
+        };
+        let digest = doubt.map(|it| Digest::of([it])).unwrap_or_default();
+        if let Some(state) = self.fleet.workloads.get_mut(id).filter(|_| !watch.listing)
+            && std::mem::replace(&mut state.told.doubt, digest) != digest
         {
-            self.update(id, |state| {
-                state.notify(Notice::CannotSeePods(CANNOT_LIST.into()))
-            });
+            state
+                .told
+                .notices
+                .extend(doubt.map(|it| Notice::CannotSeePods(it.into())));
         }
     }
 
@@ -130,16 +151,27 @@ impl Engine {
             return;
         };
         let group = self.cluster.pods.existing(id);
-        for owner in group
+        let untraced = group
             .map(|it| it.take_untraced(&workload))
-            .unwrap_or_default()
+            .unwrap_or_default();
+        if !untraced.is_empty() && !workload.has_template() && self.cluster.settings.halt_on_failure
         {
-            self.effects.push(Effect::Trace(Arc::new(OwnerTrace {
-                workload: id.clone(),
-                workload_uid: workload.uid.clone(),
-                owner,
-            })));
+            // It may be the best canary, and cannot offer itself yet.
+            let deadline = later(arrival.now, TRACE_PATIENCE);
+            self.cluster
+                .undescribed
+                .entry(id.clone())
+                .or_insert(deadline);
+        } else if !self
+            .cluster
+            .pods
+            .of(id)
+            .is_some_and(PodGroup::awaits_answer)
+        {
+            self.stop_awaiting_pods(|awaited, _| awaited == id);
         }
+        self.effects.extend(untraced.into_iter().map(Effect::Trace));
+        self.report_doubt(id);
         self.queue.mark(id);
         if self.cluster.sees_pods_of(id)
             && let Some(mut state) = self.fleet.workloads.remove(id)
@@ -150,6 +182,9 @@ impl Engine {
                 true => workload.template.references.clone(),
                 false => state.baseline.references(),
             });
+            if state.seen.recorded_refs.take() == Some(view.template.references_digest()) {
+                state.seen.unrecorded_deploy = None;
+            }
             let old = state.replace_view(view, arrival);
             self.reindex(state, &old, arrival);
             self.queue.wake(&Until::Workload(id.clone()));

@@ -96,7 +96,6 @@ impl Engine {
             state.templates.replaced = arrival.event();
         }
         self.store(state, true, arrival);
-        self.report_refused_pods(&id);
     }
 
     fn observe(&mut self, mut state: Box<WorkloadState>, workload: Workload, arrival: Arrival) {

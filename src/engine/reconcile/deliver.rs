@@ -139,7 +139,13 @@ fn restart(state: &WorkloadState, cluster: &Cluster, now: Timestamp) -> Option<(
         }),
         Delivery::Request => {
             let annotation = workload.id.kind.restart_annotation()?;
-            last.requested = Some(request::requested(&workload.id, cluster));
+            let mut requested = request::requested(&workload.id, cluster);
+            // In the middle of the restart before, a pod may be missing.
+            let earlier = notes.last.as_ref().filter(|it| it.is_open());
+            requested.pods = requested
+                .pods
+                .max(earlier.and_then(|it| it.requested).map_or(0, |it| it.pods));
+            last.requested = Some(requested);
             // Without a map, the pods are annotated once the record has landed.
             let marker = annotation.map().map(|map| Marker::Entry {
                 map: map.into(),

@@ -177,7 +177,10 @@ impl Pass<'_> {
 
     fn conclude(&self, rollout: &mut LastRestart, outcome: Outcome, detail: &str) -> bool {
         // Scaling to zero completes any rollout, and proves nothing.
-        rollout.telling &= self.state.workload.status.replicas != Some(0);
+        // An operator's pods that go and do not come back are no scaling.
+        let has_lost_pods =
+            outcome == Outcome::Failed && rollout.requested.is_some_and(|it| it.pods > 0);
+        rollout.telling &= has_lost_pods || self.state.workload.status.replicas != Some(0);
         (rollout.outcome, rollout.detail, rollout.baking) = (outcome, detail.into(), None);
         true
     }

@@ -115,6 +115,8 @@ pub struct Observed {
     pub foreign_record: Option<Stamp>,
     /// The resourceVersion of a first view whose record is from before its latest deploy.
     pub unrecorded_deploy: Option<u64>,
+    /// The `refs` of its first record, until the pods that describe it have been compared with them.
+    pub recorded_refs: Option<Digest>,
     /// The canary that its first record named, until we have looked whether that still exists.
     pub behind: Option<Box<CanaryRef>>,
 }
@@ -168,6 +170,8 @@ pub struct Told {
     pub unrecorded_at: i64,
     /// Whether it was settled, and its rollout, when those that come after it last looked.
     pub standing: Option<(bool, Rollout)>,
+    /// A digest of why its pods cannot be seen.
+    pub doubt: Digest,
     /// The metrics count it among the workloads.
     pub is_counted: bool,
 }

@@ -50,6 +50,7 @@ impl WorkloadState {
             state.seen.unrecorded_deploy = (record.refs.is_some_and(is_older)
                 && workload.id.kind.restart == Restart::Patch)
                 .then_some(workload.version);
+            state.seen.recorded_refs = record.refs;
             state.load(record, arrival);
             let pending = state.annex.pending.as_ref();
             state.seen.behind = pending.and_then(|it| it.behind.clone()).map(Box::new);

@@ -1,6 +1,7 @@
 //! An operator's resource among the gates and the commands.
 
 use super::*;
+use crate::proxy::{Fault, Match, Verb};
 
 #[test]
 fn a_failed_resource_halts_the_others_across_a_restart_until_the_fix() {
@@ -130,4 +131,57 @@ fn notify_asks_nothing_and_ends_when_the_pods_are_new() {
     reroll.restart();
     main.object.await_status("current", "");
     main.assert_requests(0);
+}
+
+#[test]
+fn a_canary_whose_pods_go_and_do_not_come_back_halts_the_others() {
+    let (ns, tls, main) = scene();
+    main.object.annotate("reroll/canary", "first");
+    let web = ns.create(deployment("web").auto().env_from(&tls));
+    web.roll_out_long_ago();
+    let launch = launch(&ns, main.object.kind, "object").arg("--halt-on-failure");
+    let mut reroll = launch.clone().adopting([&main.object, &web]);
+    tls.set("cert", "bad");
+    main.assert_requests(1);
+    reroll.kill();
+
+    [0, 1].into_iter().for_each(|it| main.pod(it).delete());
+    let _reroll = launch.arg("--rollout-timeout=1s").start();
+
+    main.object.await_outcome("failed");
+    web.await_status("waiting", "halted");
+    web.assert_restarts(0);
+}
+
+#[test]
+fn after_downtime_the_choice_of_a_canary_waits_for_the_pods_to_be_traced() {
+    let ns = namespace();
+    let (kind, tls) = (new_kind(&ns), ns.create(secret("tls")));
+    let main = ns.create(
+        manifest(kind, "main")
+            .auto()
+            .annotate("reroll/canary", "first"),
+    );
+    let labels = json!({"template": {"metadata": {"labels": {LABEL: "db-main"}}}});
+    ns.create(owned_by(
+        stateful_set("below").env_from(&tls).spec(labels),
+        &main,
+    ))
+    .roll_out();
+    let web = ns.create(deployment("web").auto().env_from(&tls));
+    web.roll_out_long_ago();
+    let launch = launch(&ns, kind, "object").arg("--halt-on-failure");
+    let mut reroll = launch.proxied().adopting([&main, &web]);
+    reroll.kill();
+    tls.set("cert", "b");
+
+    let trace = Match::verb(Verb::Get).on("statefulsets");
+    let hold = reroll.proxy().inject(trace, Fault::HoldReply);
+    reroll.restart();
+    hold.await_strike();
+    await_clock(2);
+    drop(hold);
+
+    main.await_event("Reloaded");
+    web.assert_restarts(0);
 }

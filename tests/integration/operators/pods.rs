@@ -11,7 +11,9 @@ fn only_pods_whose_owners_lead_to_the_resource_count() {
         &main.object,
     ));
     let stranger = ns.create(config_map("stranger"));
+    let unreadable = ns.create(manifest(new_kind(&ns), "backup"));
     let strangers = [
+        owned_by(pod("unreadable", &[&foreign]), &unreadable),
         pod("unowned", &[&foreign]),
         owned_by(pod("backup", &[&foreign]), &backup),
         owned_by(pod("strangers", &[&foreign]), &stranger),
@@ -148,7 +150,7 @@ fn without_a_right_that_it_needs_it_says_which_and_the_others_go_on() {
 
     direct
         .object
-        .await_event_saying("CannotSeePods", "may not list and watch pods");
+        .await_event_saying("CannotSeePods", "cannot list and watch pods");
     config.set("mode", "b");
     web.assert_restarts(1);
     reroll.restore_rights();
@@ -190,4 +192,64 @@ fn pods_are_watched_only_by_the_labels_and_only_with_such_a_kind() {
 
     ns.object(SECRET, "tls").set("cert", "b");
     long.await_event("NoPods");
+}
+
+#[test]
+fn a_change_waits_while_no_pod_is_owned_and_goes_once_the_operator_has_adopted_them() {
+    let ns = namespace();
+    let (kind, tls) = (new_kind(&ns), ns.create(secret("tls")));
+    let main = ns.create(manifest(kind, "main").auto());
+    let labels = json!({"template": {"metadata": {"labels": {LABEL: "db-main"}}}});
+    let below = owned_by(stateful_set("below").env_from(&tls).spec(labels), &main);
+    let owners = below.json["metadata"]["ownerReferences"].clone();
+    let below = ns.create(below);
+    below.roll_out();
+    let mut reroll = launch(&ns, kind, "pods").adopting([&main]);
+    reroll.kill();
+    below.patch(json!({"metadata": {"ownerReferences": null}}));
+    tls.set("cert", "b");
+
+    reroll.restart();
+
+    main.await_event_saying("CannotSeePods", "the owners of none lead to it");
+    assert!(main.record()["last"].is_null());
+    below.patch(json!({"metadata": {"ownerReferences": owners}}));
+    ns.object(POD, "below-0").await_that("the request", |it| {
+        it["metadata"]["annotations"][KEY] == "true"
+    });
+}
+
+#[test]
+fn a_pod_that_is_without_an_owner_for_a_moment_keeps_its_change_pending() {
+    let (ns, _, mut main) = scene();
+    let own = ns.create(secret("own"));
+    main.sources.push(own.clone());
+    let pod = main.create_pod(2);
+    main.object.annotate(HOLD, "true");
+    let _reroll = launch(&ns, main.object.kind, "object").adopting([&main.object]);
+    own.set("key", "b");
+    main.object.await_waiting("hold");
+
+    let owners = pod.get()["metadata"]["ownerReferences"].take();
+    for owners in [Value::Null, owners] {
+        pod.patch(json!({"metadata": {"ownerReferences": owners}}));
+        main.await_pods_seen();
+    }
+
+    main.object.annotate(HOLD, None);
+    main.assert_requests(1);
+}
+
+#[test]
+fn a_source_that_begins_to_count_in_downtime_is_adopted() {
+    let (ns, tls, main) = scene();
+    tls.annotate("reloader.stakater.com/ignore", "true");
+    let mut reroll = launch(&ns, main.object.kind, "object").adopting([&main.object]);
+    reroll.kill();
+
+    tls.annotate("reloader.stakater.com/ignore", None);
+    reroll.restart();
+
+    main.assert_requests(0);
+    assert!(main.object.record()["sources"]["secret/tls"].is_object());
 }

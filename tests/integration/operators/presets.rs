@@ -174,6 +174,11 @@ fn kruise(ns: &Namespace) {
             .annotate(HOLD, "false")
     });
     it.main.assert_restarts(2);
+
+    let mut partitioned = counts(0);
+    partitioned["expectedUpdatedReplicas"] = Value::Null;
+    it.report(partitioned);
+    it.main.await_outcome("owner");
 }
 
 fn leaderworkerset(ns: &Namespace) {

@@ -239,3 +239,24 @@ fn rollout_restart_sets_only_kubectls_annotation() {
     web.roll_out();
     web.await_outcome("succeeded");
 }
+
+#[test]
+fn a_request_while_a_pod_is_missing_still_waits_for_all_of_them() {
+    let (ns, tls, main) = scene();
+    let _reroll = launch(&ns, main.object.kind, "object").adopting([&main.object]);
+    tls.set("cert", "b");
+    main.assert_requests(1);
+    main.pod(0).delete();
+    main.await_pods_seen();
+
+    tls.set("cert", "c");
+    main.assert_requests(2);
+
+    main.create_pod(0);
+    main.pod(1).delete();
+    ns.start_all_pods();
+    main.assert_outcome("rolling");
+    main.create_pod(1);
+    ns.start_all_pods();
+    main.object.await_outcome("succeeded");
+}
