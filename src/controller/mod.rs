@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use admission::{GROUP as ADMISSION_GROUP, POLICY_VERSIONS};
 pub(crate) use key::NAME as KEY_SECRET;
-pub(crate) use publish::{HEARTBEAT_ANNOTATION, Heartbeat, PROCESS_ANNOTATION};
+pub(crate) use publish::{ApiUser, HEARTBEAT_ANNOTATION, Heartbeat, PROCESS_ANNOTATION};
 pub use publish::{SETTINGS_CONFIGMAP, SETTINGS_KEY, SETTINGS_LABEL};
 
 use self::event_loop::EventLoop;

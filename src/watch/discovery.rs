@@ -34,7 +34,7 @@ pub(crate) async fn discover_plural(
 }
 
 /// A group's preferred version need not have all of its kinds, so the others are tried next.
-async fn find_served(
+pub(crate) async fn find_served(
     api: &Api,
     version: &GroupVersion,
     kind: &str,

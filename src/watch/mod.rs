@@ -14,7 +14,7 @@ mod term;
 mod watcher;
 
 pub use discovery::discover;
-pub(crate) use discovery::{discover_plural, discover_source};
+pub(crate) use discovery::{discover_plural, discover_source, find_served};
 pub use list::List;
 pub(crate) use pods::pods_started_since;
 pub use query::Query;
