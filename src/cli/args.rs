@@ -148,6 +148,10 @@ pub enum Invocation {
         request: RequestArgs,
     },
 
+    /// Check the installation, and say what to do about each finding; writes nothing
+    #[command(after_help = "Examples:\n  $reroll doctor\n  $reroll doctor -n shop -o json")]
+    Doctor(DoctorArgs),
+
     /// After an uninstall: remove what reroll has left behind, and resume what it has paused
     #[command(after_help = "Examples:\n  $reroll cleanup -A --dry-run\n  $reroll cleanup -n shop")]
     Cleanup(CleanupArgs),
@@ -276,6 +280,21 @@ pub(super) struct WaitArgs {
     /// Wait for every opted-in workload of the namespace
     #[arg(long)]
     pub all: bool,
+}
+
+#[derive(Args)]
+pub(super) struct DoctorArgs {
+    /// Look at the workloads of every namespace, as it does without -n
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    /// Check the rights of this account of the controller's namespace, in place of the published one
+    #[arg(long, value_name = "NAME")]
+    pub service_account: Option<String>,
+    /// The format; unset, text
+    #[arg(short, long, value_name = "FORMAT", ignore_case = true)]
+    pub output: Option<DataFormat>,
+    #[command(flatten)]
+    pub controller: Controller,
 }
 
 #[derive(Args)]

@@ -4,6 +4,7 @@
 mod args;
 mod cleanup;
 mod cluster;
+mod doctor;
 mod explain;
 mod finding;
 mod history;
@@ -162,6 +163,11 @@ async fn run(action: Invocation, connection: Connection) -> anyhow::Result<ExitC
             match dry_run {
                 true => request::rehearse_release(&session, &request).await?,
                 false => request::release(&session, timeout, yes, &request).await?,
+            }
+        }
+        Invocation::Doctor(args) => {
+            if doctor::run(connection, &args).await? {
+                return Ok(ExitCode::FAILURE);
             }
         }
         Invocation::Cleanup(args) => cleanup::run(connection, &args).await?,

@@ -151,6 +151,23 @@ impl Installation {
         self.home().is_some() && self.out_of_scope(namespace).is_none()
     }
 
+    /// Whether some namespace is watched by both.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        match (self.namespaces(), other.namespaces()) {
+            (Some(own), _) => own.iter().any(|it| self.covers(it) && other.covers(it)),
+            (None, Some(_)) => other.overlaps(self),
+            (None, None) => self.home().is_some() && other.home().is_some(),
+        }
+    }
+
+    /// The namespaces that it lists or selects; `None` if it watches all but those that it ignores.
+    pub fn namespaces(&self) -> Option<Vec<&str>> {
+        match (self.settings.namespaces.as_slice(), &self.selected) {
+            ([], selected) => Some(selected.as_ref()?.iter().map(|it| &**it).collect()),
+            (listed, _) => Some(listed.iter().map(String::as_str).collect()),
+        }
+    }
+
     pub fn liveness(&self) -> ControllerLife {
         self.liveness_at(Timestamp::now())
     }

@@ -2,6 +2,7 @@
 
 mod access;
 mod cleanup;
+mod doctor;
 mod explain;
 mod halts;
 mod liveness;

@@ -4,12 +4,13 @@ use std::io::Write;
 
 use super::*;
 
-const COMMANDS: [&str; 7] = [
+const COMMANDS: [&str; 8] = [
     "status",
     "explain",
     "plan",
     "wait",
     "release",
+    "doctor",
     "cleanup",
     "completion",
 ];
