@@ -70,6 +70,38 @@ fn wait_names_the_failed_canary_before_those_that_it_holds() {
 }
 
 #[test]
+fn wait_reports_a_canary_whose_restart_was_undone_as_failed() {
+    let config = json!({"haltOnFailure": true, "onFailure": "undo", "bake": "1h"});
+    let Some((release, ns)) = crate::containing::install(config) else {
+        return;
+    };
+    let _reroll = release.start();
+    let config = ns.create(config_map("app").data("mode", "a"));
+    let [held, canary] = [
+        deployment("a"),
+        deployment("b").annotate("reroll/canary", "first"),
+    ]
+    .map(|it| ns.create(crate::containing::pinned(it).auto().env_from(&config)));
+    for workload in [&held, &canary] {
+        workload.await_record("its snapshots", |it| it["pinned"]["revision"].is_string());
+        workload.roll_out_long_ago();
+    }
+    config.set("mode", "bad");
+    canary.await_restarts(1);
+    canary.roll_out();
+    canary.crash_a_pod();
+    canary.await_waiting("undone");
+
+    for subject in ["cm/app", "deploy/b"] {
+        assert_fails(
+            ns.ask(&["wait", subject, "--timeout=1m"], ""),
+            1,
+            &["error: deployment/b failed (undone)"],
+        );
+    }
+}
+
+#[test]
 fn a_dry_run_of_release_says_what_would_go_and_writes_nothing() {
     let (ns, users, _reroll) = halted();
     let release = ns.ask(&["release", "cm/shared", "--dry-run"], "");

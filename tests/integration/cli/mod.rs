@@ -8,6 +8,7 @@ mod halts;
 mod liveness;
 mod manifests;
 mod nulls;
+mod pipelines;
 mod plan;
 mod prediction;
 mod program;

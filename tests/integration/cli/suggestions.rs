@@ -65,3 +65,22 @@ fn each_fix_can_be_pasted_and_works() {
     follow(&ns, &explain("deploy/misspelt"));
     misspelt.await_adoption();
 }
+
+#[test]
+fn the_release_that_status_suggests_can_be_pasted() {
+    let ns = Namespace::new();
+    let (config, web) = ns.app(deployment("web").annotate(HOLD, "true"));
+    let _reroll = start(ns.reroll());
+    web.await_adoption();
+    config.set("mode", "b");
+    web.await_waiting("hold");
+
+    let status = ns.cli(&["status"]).ok();
+    let mut pasted = shell(ns.cluster(), status.split('`').nth(1).unwrap());
+    pasted
+        .env("KUBECONFIG", ns.cluster().kubeconfig())
+        .run()
+        .ok();
+
+    web.assert_restarts(1);
+}
