@@ -29,7 +29,7 @@
 {{- if and (gt (int $r.deployment.replicas) 1) (not $settings.enableHa) }}
   {{- fail "reloader.deployment.replicas above 1 needs reloader.enableHA: true, or every replica would act" }}
 {{- end }}
-{{- if and (eq (len (uniq ($settings.resourcesToIgnore | default list))) 2) (not $settings.enableCsiIntegration) }}
+{{- if and (eq (len (uniq ($settings.resourcesToIgnore | default list))) 2) (not $settings.enableCsiIntegration) (not $settings.customSources) }}
   {{- fail "reloader.ignoreSecrets with reloader.ignoreConfigMaps leaves nothing to watch" }}
 {{- end }}
 {{- $pinned := get (dict "configmaps" (list "configmaps") "all" (list "configmaps" "secrets")) ($settings.pinning | default "") | default list }}

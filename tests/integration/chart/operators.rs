@@ -274,6 +274,8 @@ fn a_custom_source_is_read_and_never_written() {
     let source = json!({"group": POLICY.group(), "kind": "Policy", "content": ["/spec"]});
     let (release, ns) = scoped(json!({
         "guard": {"enabled": Cluster::shared().minor_version() >= 30},
+        // It is a source like any other, so it may be the only kind.
+        "reloader": {"ignoreConfigMaps": true, "ignoreSecrets": true},
         "config": {"customSources": [source]},
     }));
     let policy = ns.create(manifest(POLICY, "limits").spec(json!({"rate": 1})));

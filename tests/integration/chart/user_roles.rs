@@ -77,6 +77,7 @@ fn a_viewer_can_ask_and_ci_can_wait_and_release() {
     for args in [["release", "deploy/web"], ["wait", "cm/app"]] {
         ci.run(&args, "").ok();
     }
+    ci.run(&["wait", "-f", "-"], &changed_config()).ok();
     web.await_restarts(1);
 
     for (user, may_patch) in [(&viewer, false), (&ci, true)] {
