@@ -12,7 +12,7 @@ source scripts/lib/observe.sh
 
 MAX_IMAGE_BYTES=15000000
 
-(($#)) || set -- secret job failover canary evict after upgrade pinning
+(($#)) || set -- secret job failover canary evict after upgrade bad-upgrade hook pinning
 for scenario; do
   [[ -x scripts/node-test/$scenario.sh ]] || die "scripts/node-test has no scenario '$scenario'"
 done

@@ -7,6 +7,8 @@ config:
   haltOnFailure: true
   # Always open. It can be read only if the image knows the time zones.
   window: 00:00-24:00 Europe/Berlin
+userRoles:
+  enabled: true
 reloader:
   enableHA: true
   rbac:
