@@ -6,6 +6,14 @@ use jiff::Timestamp;
 use super::Change;
 use crate::fingerprint::{Pod, SourceId, Workload};
 
+impl Pod {
+    /// Whether a container has started in the second of `since`, or later.
+    pub(crate) fn has_started_since(&self, since: Timestamp) -> bool {
+        let start = self.last_start.map(Timestamp::as_second);
+        start >= Some(since.as_second())
+    }
+}
+
 /// How many of `pods`, which are of the workload's namespace, have had a container start on
 /// `changes`, the first of which came at `since`.
 pub(crate) fn pods_on_new_content(
@@ -18,8 +26,7 @@ pub(crate) fn pods_on_new_content(
         .iter()
         .any(|it| !workload.template.pins_wholly(&it.source));
     let is_exposed = |pod: &&Pod| {
-        pod.last_start
-            .is_some_and(|start| start.as_second() >= since.as_second())
+        pod.has_started_since(since)
             && !pod.terminating
             && !pod.finished
             && (reaches_pinned_pods || !pod.is_pinned)

@@ -70,6 +70,8 @@ pub(super) struct KnownLabels {
     pub snapshot: Option<IgnoredAny>,
     #[serde(rename = "reroll/pinned")]
     pub pinned: Option<IgnoredAny>,
+    #[serde(rename = "controller-revision-hash")]
+    pub revision_hash: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::policy::list_items;
-use super::references::{ADDED_TO_EVERY_POD, sources_in_volume};
+use super::references::{ADDED_TO_EVERY_POD, sources_in_environment, sources_in_volume};
 use super::template::{Marks, digest};
 use super::{Digest, Name, SourceId, SourceKind, Template};
 use crate::accessor::json::{items, text};
@@ -202,23 +202,9 @@ fn references(pod: &Value) -> impl Iterator<Item = (SourceKind, &str, bool)> {
     let containers = items(&pod["containers"])
         .iter()
         .chain(items(&pod["initContainers"]));
-    let in_environments = containers.flat_map(|container| {
-        let kinds = [
-            (SourceKind::ConfigMap, "configMapKeyRef", "configMapRef"),
-            (SourceKind::Secret, "secretKeyRef", "secretRef"),
-        ];
-        kinds.into_iter().flat_map(move |(kind, single, whole)| {
-            let singles = items(&container["env"])
-                .iter()
-                .map(move |it| &it["valueFrom"][single]);
-            let wholes = items(&container["envFrom"])
-                .iter()
-                .map(move |it| &it[whole]);
-            singles
-                .chain(wholes)
-                .map(move |reference| (kind, "name", reference))
-        })
-    });
+    let in_environments = containers
+        .flat_map(sources_in_environment)
+        .map(|(kind, _, reference)| (kind, "name", reference));
     let in_volumes = items(&pod["volumes"]).iter().flat_map(sources_in_volume);
     in_environments
         .chain(in_volumes)

@@ -148,18 +148,15 @@ pub(super) fn references(
 
 impl<'a> Collector<'a> {
     fn environment(&mut self, container: &'a Value, site: Site) {
-        for (kind, single, whole) in [
-            (SourceKind::ConfigMap, "configMapKeyRef", "configMapRef"),
-            (SourceKind::Secret, "secretKeyRef", "secretRef"),
-        ] {
-            for variable in items(&container["env"]) {
-                let reference = &variable["valueFrom"][single];
-                let key = text(&reference["key"]);
-                self.add(kind, "name", reference, Some(vec![key]), &[key], site);
-            }
-            for from in items(&container["envFrom"]) {
-                self.add(kind, "name", &from[whole], None, &[], site);
-            }
+        for (kind, key, reference) in sources_in_environment(container) {
+            self.add(
+                kind,
+                "name",
+                reference,
+                key.map(|it| vec![it]),
+                key.as_slice(),
+                site,
+            );
         }
     }
 
@@ -226,6 +223,26 @@ impl<'a> Collector<'a> {
         }
         uses.site = uses.site.min(site);
     }
+}
+
+/// Each part of a container's `env` and `envFrom` that names a source, with its key if it takes one.
+pub(super) fn sources_in_environment(
+    container: &Value,
+) -> impl Iterator<Item = (SourceKind, Option<&str>, &Value)> {
+    let kinds = [
+        (SourceKind::ConfigMap, "configMapKeyRef", "configMapRef"),
+        (SourceKind::Secret, "secretKeyRef", "secretRef"),
+    ];
+    let (variables, wholes) = (items(&container["env"]), items(&container["envFrom"]));
+    kinds.into_iter().flat_map(move |(kind, single, whole)| {
+        let singles = variables
+            .iter()
+            .filter_map(move |it| it["valueFrom"].get(single));
+        let wholes = wholes.iter().filter_map(move |it| it.get(whole));
+        singles
+            .map(move |it| (kind, Some(text(&it["key"])), it))
+            .chain(wholes.map(move |it| (kind, None, it)))
+    })
 }
 
 /// Each part of a volume that names a source, with the field that holds the name.

@@ -7,6 +7,7 @@ use super::metadata::Metadata;
 use super::pin::{Pin, PinnedSource, SOURCE_ANNOTATION, snapshot_id};
 use super::references::CountedVolumes;
 use super::template::Marks;
+use super::workload::WorkloadObject;
 use super::{
     Content, DecodeError, Digest, Fingerprinter, Name, Owner, SourceId, SourceKind, Template,
 };
@@ -97,13 +98,15 @@ impl Fingerprinter {
         kind: RevisionKind,
         json: &[u8],
     ) -> Result<Revision, DecodeError> {
-        let Described { metadata } = serde_json::from_slice(json)?;
-        let mut object: Value = serde_json::from_slice(json)?;
+        let WorkloadObject {
+            metadata,
+            rest: mut object,
+        } = serde_json::from_slice(json)?;
         let namespace = self.sharing.name(&metadata.namespace);
         let owner = metadata.controller().cloned();
         let (mut pod_template, suffix, number) = match kind {
             RevisionKind::ReplicaSet => of_replica_set(&mut object, &metadata),
-            RevisionKind::ControllerRevision => of_controller_revision(&mut object, owner.as_ref()),
+            RevisionKind::ControllerRevision => of_controller_revision(&mut object, &metadata),
         };
         let template = Template::new(
             &pod_template,
@@ -184,7 +187,7 @@ fn of_replica_set(object: &mut Value, metadata: &Metadata) -> RevisionParts {
 }
 
 /// A StatefulSet labels its pods with the revision's name, and a DaemonSet with its hash.
-fn of_controller_revision(object: &mut Value, owner: Option<&Owner>) -> RevisionParts {
+fn of_controller_revision(object: &mut Value, metadata: &Metadata) -> RevisionParts {
     let mut template = object
         .pointer_mut("/data/spec/template")
         .map(Value::take)
@@ -192,11 +195,16 @@ fn of_controller_revision(object: &mut Value, owner: Option<&Owner>) -> Revision
     if let Some(fields) = template.as_object_mut() {
         fields.remove("$patch");
     }
-    let suffix = match owner.map(|it| (&*it.api_version, &*it.kind)) {
-        Some(("apps/v1", "StatefulSet")) => text(&object["metadata"]["name"]),
-        Some(("apps/v1", "DaemonSet")) => {
-            text(&object["metadata"]["labels"]["controller-revision-hash"])
-        }
+    let suffix = match metadata
+        .controller()
+        .map(|it| (&*it.api_version, &*it.kind))
+    {
+        Some(("apps/v1", "StatefulSet")) => &metadata.name,
+        Some(("apps/v1", "DaemonSet")) => metadata
+            .labels
+            .as_ref()
+            .and_then(|it| it.revision_hash.as_deref())
+            .unwrap_or_default(),
         _ => "",
     };
     (

@@ -14,10 +14,7 @@ pub(crate) async fn pods_started_since(
     since: Timestamp,
 ) -> Result<Vec<Pod>, ApiError> {
     let mut list = List::new(api, Query::new(collection("v1", "pods", Some(namespace))));
-    let is_recent = |pod: &Pod| {
-        pod.last_start
-            .is_some_and(|start| start.as_second() >= since.as_second())
-    };
+    let is_recent = |pod: &Pod| pod.has_started_since(since);
     let mut pods = Vec::new();
     while let Some(json) = list.next().await? {
         pods.extend(Pod::decode(&json).ok().filter(is_recent));

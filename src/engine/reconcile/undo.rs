@@ -58,7 +58,7 @@ pub(super) fn undo(
     let is_due = workload.policy.on_failure == OnFailure::Undo
         && last.outcome == Outcome::Failed
         && workload.template.markers.contains(last.marker.as_ref()?);
-    let failed = pins.current(workload).filter(|_| is_due)?;
+    let failed = is_due.then(|| pins.current(workload))??;
     let causes = last.causes(&workload.id.namespace);
     let helps =
         last.causes.is_incomplete() || causes.iter().any(|it| pin.get(&it.source).is_some());

@@ -79,6 +79,10 @@ fn each_kind_and_strategy_returns_to_exactly_the_template_before() {
     for (name, workload) in [
         ("web", deployment("web")),
         ("vars", deployment("vars").annotate(STRATEGY, "env-vars")),
+        (
+            "time",
+            deployment("time").annotate(STRATEGY, "rollout-restart"),
+        ),
         ("db", stateful_set("db")),
     ] {
         let (config, workload) = ns.app(pinned(workload));
