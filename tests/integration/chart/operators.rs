@@ -197,6 +197,14 @@ fn every_preset_is_restarted_and_nothing_else_can_be_written() {
                 || it["spec"].to_string().contains("STAKATER_APP_CONFIGMAP")
         });
     }
+
+    // The command has its own list of the rights that these settings call for.
+    let mut doctor = reroll_command();
+    doctor.env("KUBECONFIG", cluster.kubeconfig());
+    doctor.args(["doctor", "--controller-namespace", home.name()]);
+    let said = doctor.args(["--service-account", release.account()]).run();
+    let is_clean = |line: &str| line.split_whitespace().eq(["ok", "rights"]);
+    assert!(said.stdout.lines().any(is_clean), "{said:?}");
     assert_never_refused(controller);
 }
 
