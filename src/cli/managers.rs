@@ -1,20 +1,18 @@
-//! Reads from an object's `managedFields` when a part of it was written.
+//! Puts the command line's questions to an object's `managedFields`.
 
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::accessor::json::{items, text};
+use crate::accessor::json::items;
 use crate::api::FIELD_MANAGER;
+use crate::fingerprint::managers::{DATA_POINTERS, last_author, last_write_by};
 
 pub fn last_write_by_reroll(metadata: &Value) -> Option<Timestamp> {
-    last_write(metadata, is_reroll)
+    last_write_by(&metadata["managedFields"], FIELD_MANAGER)
 }
 
 pub fn last_write_of_data(metadata: &Value) -> Option<Timestamp> {
-    let fields = ["/data", "/binaryData", "/stringData"];
-    last_write(metadata, |manager| {
-        fields.iter().any(|field| owns_part_of(manager, field))
-    })
+    Some(last_author(&metadata["managedFields"], &DATA_POINTERS, &[])?.at)
 }
 
 /// Whether it was reroll that set this annotation; `None` if no manager owns it.
@@ -28,25 +26,6 @@ pub(super) fn is_set_by_reroll(metadata: &Value, annotation: &str) -> Option<boo
     items(&metadata["managedFields"])
         .iter()
         .filter(owns)
-        .map(is_reroll)
+        .map(|manager| manager["manager"] == FIELD_MANAGER)
         .max()
-}
-
-/// The server keeps one time for each manager, in whole seconds: that of its last write to any of
-/// its fields.
-fn last_write(metadata: &Value, is_relevant: impl Fn(&Value) -> bool) -> Option<Timestamp> {
-    items(&metadata["managedFields"])
-        .iter()
-        .filter(|manager| is_relevant(manager))
-        .filter_map(|manager| text(&manager["time"]).parse().ok())
-        .max()
-}
-
-fn is_reroll(manager: &Value) -> bool {
-    manager["manager"] == FIELD_MANAGER
-}
-
-fn owns_part_of(manager: &Value, pointer: &str) -> bool {
-    let pointer = pointer.replace('/', "/f:");
-    manager["fieldsV1"].pointer(&pointer).is_some()
 }

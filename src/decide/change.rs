@@ -1,9 +1,11 @@
 //! What counts as a change to one source.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Seen, Use};
-use crate::fingerprint::{Digest, Name, Selection, SourceId};
+use crate::fingerprint::{Author, Digest, Name, Selection, SourceId};
 use crate::index::Lookup;
 use crate::settings::Settings;
 
@@ -50,7 +52,7 @@ impl ChangeKind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct Change {
     pub source: SourceId,
     pub kind: ChangeKind,
@@ -58,6 +60,16 @@ pub struct Change {
     pub keys: Vec<Name>,
     /// A digest of all that the source now holds.
     pub content: Digest,
+    /// Who last wrote those keys, if that is known.
+    pub author: Option<Arc<Author>>,
+}
+
+/// The author is only told. Learning it later must not make a change a new one.
+impl PartialEq for Change {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.source, self.kind, &self.keys, self.content)
+            == (&other.source, other.kind, &other.keys, other.content)
+    }
 }
 
 impl Change {
@@ -71,6 +83,7 @@ impl Change {
             kind,
             keys,
             content: content.unwrap_or_default(),
+            author: None,
         }
     }
 
@@ -81,6 +94,7 @@ impl Change {
             kind: ChangeKind::Changed,
             keys: Vec::new(),
             content: Digest::default(),
+            author: None,
         }
     }
 
@@ -133,26 +147,37 @@ pub fn compare(seen: &Seen, now: &Use, triggers: Triggers) -> Option<Change> {
 
 /// For people: `configmap/app changed (keys a, b); secret/db was created`.
 pub fn describe(changes: &[Change], home: &str) -> String {
-    let sentence = |change: &Change| {
-        let source = change.source.shown_in(home);
-        let verb = match change.kind {
-            ChangeKind::Changed => "changed",
-            ChangeKind::Created => "was created",
-            ChangeKind::Deleted => "was deleted",
-            ChangeKind::Returned => "changed and changed back",
-        };
-        let keys = abridge(
-            change.keys.iter().map(Name::to_string),
-            MAX_NAMED_KEYS,
-            ", ",
-        );
-        match change.keys.len() {
-            0 => format!("{source} {verb}"),
-            1 => format!("{source} {verb} (key {keys})"),
-            _ => format!("{source} {verb} (keys {keys})"),
-        }
+    let sentences = changes.iter().map(|change| sentence(change, home));
+    abridge(sentences, MAX_NAMED_SOURCES, "; ")
+}
+
+/// As [`describe`], with `by helm at 2026-03-01T10:00:00Z` after each change whose author is known.
+pub(crate) fn describe_with_authors(changes: &[Change], home: &str) -> String {
+    let sentences = changes.iter().map(|change| match &change.author {
+        Some(author) => format!("{} {author}", sentence(change, home)),
+        None => sentence(change, home),
+    });
+    abridge(sentences, MAX_NAMED_SOURCES, "; ")
+}
+
+fn sentence(change: &Change, home: &str) -> String {
+    let source = change.source.shown_in(home);
+    let verb = match change.kind {
+        ChangeKind::Changed => "changed",
+        ChangeKind::Created => "was created",
+        ChangeKind::Deleted => "was deleted",
+        ChangeKind::Returned => "changed and changed back",
     };
-    abridge(changes.iter().map(sentence), MAX_NAMED_SOURCES, "; ")
+    let keys = abridge(
+        change.keys.iter().map(Name::to_string),
+        MAX_NAMED_KEYS,
+        ", ",
+    );
+    match change.keys.len() {
+        0 => format!("{source} {verb}"),
+        1 => format!("{source} {verb} (key {keys})"),
+        _ => format!("{source} {verb} (keys {keys})"),
+    }
 }
 
 fn abridge(parts: impl ExactSizeIterator<Item = String>, most: usize, separator: &str) -> String {

@@ -169,6 +169,9 @@ impl Engine {
                 sighting,
             } => {
                 self.reading.remove(&source);
+                if let WatchEvent::Present(read) = &sighting {
+                    self.attribute_unseen_changes(&source, read);
+                }
                 self.on_source(&source, sighting, Some(asked), now);
                 self.queue.wake(&Until::Read(source));
             }

@@ -4,7 +4,7 @@
 use crate::accessor::{Kind, Restart};
 use crate::commands;
 use crate::decide::record::{Outcome, RecordError};
-use crate::decide::{Change, describe};
+use crate::decide::{Change, describe_with_authors};
 use crate::fingerprint::policy::Problem;
 use crate::fingerprint::{Name, RECORD_ANNOTATION, SourceId, WorkloadId};
 use crate::pace::Reason;
@@ -243,7 +243,7 @@ impl Notice {
     }
 
     pub fn text(&self, workload: &WorkloadId) -> String {
-        let cause = |changes: &[Change]| describe(changes, &workload.namespace);
+        let cause = |changes: &[Change]| describe_with_authors(changes, &workload.namespace);
         let (verb, done) = match workload.kind.restart {
             Restart::Patch => ("restart", "Restarted"),
             Restart::Recreate => ("recreate", "Recreated"),

@@ -1,4 +1,4 @@
-//! An object's metadata, borrowed from the reply. `managedFields` is skipped unread.
+//! An object's metadata, borrowed from the reply. `managedFields` is left unparsed.
 
 use std::borrow::{Borrow, Cow};
 use std::collections::BTreeMap;
@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 
 use super::Name;
 
@@ -58,6 +59,8 @@ pub(super) struct Metadata<'a> {
     owner_references: Option<Vec<Owner>>,
     finalizers: Option<Vec<String>>,
     pub labels: Option<KnownLabels>,
+    #[serde(borrow)]
+    pub managed_fields: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]

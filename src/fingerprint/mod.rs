@@ -5,6 +5,7 @@
 mod custom_source;
 mod digest;
 mod ids;
+pub(crate) mod managers;
 mod metadata;
 mod operated;
 mod operator;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 
 pub use digest::{Digest, Key};
 pub use ids::{Name, SourceId, SourceKind, WorkloadId};
+pub use managers::{Author, ManagedFields};
 pub(crate) use metadata::OwnedObject;
 pub use metadata::Owner;
 pub use metadata::{DecodeError, object_name};

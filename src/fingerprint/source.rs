@@ -11,7 +11,9 @@ use serde::Deserialize;
 
 use super::metadata::{Metadata, Text};
 use super::policy::{IGNORE_KEYS, list_items};
-use super::{DecodeError, Digest, Fingerprinter, Name, Selection, SourceId, SourceKind};
+use super::{
+    DecodeError, Digest, Fingerprinter, ManagedFields, Name, Selection, SourceId, SourceKind,
+};
 use crate::settings::{CanaryScope, parse_bool};
 
 static BASE64: LazyLock<Simd> = LazyLock::new(|| Simd::standard(PAD));
@@ -91,6 +93,8 @@ pub struct Source {
     pub copy_digest: Digest,
     /// A digest of its owner's UID, if some kind is described by its pods.
     pub owner: Digest,
+    /// Only on its way to the engine, which takes it out before the source is indexed.
+    pub managed_fields: Option<Box<ManagedFields>>,
 }
 
 /// A SecretProviderClassPodStatus: the versions of a class's objects that one pod has mounted.
@@ -265,6 +269,11 @@ impl<'a> Digester<'a> {
                 || metadata.labels.iter().any(|it| it.snapshot.is_some()),
             matched: is_set(&settings.search_match_annotation) == Some(true),
             owner: owner.map(|it| Digest::of([&it.uid])).unwrap_or_default(),
+            // A class has no content of its own that its managers could have written.
+            managed_fields: metadata
+                .managed_fields
+                .filter(|_| id.kind != SourceKind::SecretProviderClass)
+                .map(|json| Box::new(ManagedFields(json.get().into()))),
             provisional: false,
             immutable: false,
             precedes_deploy: metadata.hook_phases().any(is_before_deploy),

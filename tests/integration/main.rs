@@ -5,6 +5,7 @@ mod proxy;
 mod tunnel;
 
 mod alerts;
+mod authors;
 mod bad_annotations;
 mod campaign;
 mod canary;

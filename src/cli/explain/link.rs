@@ -1,14 +1,15 @@
 //! Puts the verdict on one workload and one source into words, key by key.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use crate::cli::cluster::{Inventory, Session};
 use crate::cli::state::{ObjectRef, Standing};
-use crate::decide::{Skip, Use, usage};
+use crate::decide::{Skip, Use, authors, usage};
 use crate::fingerprint::policy::{self, Rule, annotation_names};
-use crate::fingerprint::{Name, SourceId, SourceKind, Workload};
+use crate::fingerprint::{Author, Name, Selection, SourceId, SourceKind, Workload};
 use crate::settings::Settings;
 
 /// One end of a pairing, seen from the other.
@@ -29,6 +30,9 @@ pub struct Link {
     pub keys: Vec<KeyVerdict>,
     /// Each revision of the workload keeps a snapshot of the source.
     pub pinned: bool,
+    /// Who last wrote a key that counts.
+    #[serde(rename = "lastWrite")]
+    pub last_write: Option<Arc<Author>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<Standing>,
 }
@@ -58,6 +62,7 @@ impl Link {
             all_keys: false,
             keys: Vec::new(),
             pinned: workload.template.pins(id),
+            last_write: None,
             status: None,
         };
         let used = match usage(workload, id, inventory.sources.lookup(id)) {
@@ -78,9 +83,27 @@ impl Link {
             counts: true,
             all_keys: used.selection.is_all(),
             keys: keys(workload, &used),
+            last_write: last_write(session, inventory, id, &used.selection),
             ..skipped(rule, why)
         }
     }
+}
+
+/// Who last wrote one of the selected keys.
+pub(super) fn last_write(
+    session: &Session,
+    inventory: &Inventory,
+    id: &SourceId,
+    selection: &Selection,
+) -> Option<Arc<Author>> {
+    let source = inventory.sources.lookup(id).source()?;
+    let selected = source.content.selected(selection);
+    let keys: Vec<Name> = selected.map(|(key, _)| key.clone()).collect();
+    let (fields, kinds) = (
+        source.managed_fields.as_deref(),
+        &session.fingerprinter.kinds,
+    );
+    authors(id, Some(&source.content), fields, kinds)(&keys).filter(|_| !keys.is_empty())
 }
 
 fn rule_in_words(settings: &Settings, rule: Rule, kind: SourceKind) -> (&'static str, String) {

@@ -5,6 +5,8 @@ pub(super) mod findings;
 mod link;
 mod render;
 
+use std::sync::Arc;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -16,11 +18,11 @@ use super::cluster::{
 use super::finding::Finding;
 use super::state::{ObjectRef, Standing, is_managed};
 use super::{names, output};
-use crate::decide::{Skip, candidates, usage};
+use crate::decide::{Skip, candidates, describe_with_authors, usage};
 use crate::engine::Notice;
 use crate::engine::record_of;
 use crate::fingerprint::policy::CanaryChoice;
-use crate::fingerprint::{Pattern, SourceId, SourceKind, Workload};
+use crate::fingerprint::{Author, Pattern, Selection, SourceId, SourceKind, Workload};
 use crate::settings::{OnFailure, Strategy, format_duration};
 use link::Link;
 
@@ -38,6 +40,9 @@ struct OfWorkload {
     object: ObjectRef,
     opted_in: bool,
     status: Option<Standing>,
+    /// The cause of the last restart, with its authors.
+    #[serde(skip)]
+    cause: String,
     /// When and how it restarts, as `name: value`.
     pacing: Vec<String>,
     sources: Vec<Link>,
@@ -50,6 +55,8 @@ struct OfSource {
     object: ObjectRef,
     exists: Option<bool>,
     keys: Vec<String>,
+    #[serde(rename = "lastWrite")]
+    last_write: Option<Arc<Author>>,
     workloads: Vec<Link>,
     findings: Vec<Finding>,
 }
@@ -167,8 +174,12 @@ async fn of_workload(
     let opted_in = is_managed(session, workload);
     let mut pods = RecentPods::default();
     pods.add(session, [workload]).await;
+    let home = &workload.id.namespace;
+    let last = record_of(workload).and_then(|record| record.body.notes.last);
+    let causes = last.map(|last| last.causes(home)).unwrap_or_default();
     Ok(OfWorkload {
         object: (&workload.id).into(),
+        cause: describe_with_authors(&causes, home),
         opted_in,
         status: opted_in.then(|| {
             Standing::of(session, &snapshot, workload)
@@ -253,6 +264,7 @@ async fn of_source(session: &Session, id: &SourceId) -> anyhow::Result<OfSource>
         object: id.into(),
         exists: facts.exists,
         keys: entries.iter().map(|(key, _)| key.to_string()).collect(),
+        last_write: link::last_write(session, &inventory, id, &Selection::all()),
         workloads,
         findings,
     })

@@ -7,6 +7,7 @@ use super::{Explanation, OfSource, OfWorkload};
 use crate::cli::output::{FAINT, GOOD, Line, PENDING, Page, STRONG, Tree};
 use crate::cli::state::{ObjectRef, Standing, age};
 use crate::engine::State;
+use crate::fingerprint::Author;
 
 /// Past this many keys, a line gives the number of the rest.
 const MAX_KEYS_SHOWN: usize = 24;
@@ -38,7 +39,7 @@ fn of_workload(workload: &OfWorkload) -> Tree {
         let (ago, outcome) = (age(last.at, Timestamp::now()), last.outcome.as_str());
         children.push(Tree::leaf(format!(
             "last restart {ago} ago ({outcome}): {}",
-            last.cause
+            workload.cause
         )));
     }
     let exposure = workload.status.as_ref().and_then(Standing::exposure);
@@ -57,7 +58,10 @@ fn of_workload(workload: &OfWorkload) -> Tree {
         };
         let name = Line::styled(STRONG, &source.object.seen_from(&workload.object.namespace))
             .then(PENDING, remark);
-        children.push(branch(name, source, [" counts", " is skipped"]));
+        let mut tree = branch(name, source, [" counts", " is skipped"]);
+        tree.children
+            .extend(source.last_write.as_deref().map(written));
+        children.push(tree);
     }
     let line = match &workload.status {
         Some(status) => status.summary(lead),
@@ -97,7 +101,12 @@ fn of_source(source: &OfSource) -> Tree {
     if children.is_empty() {
         children.push(Tree::leaf("no workload uses or names it"));
     }
+    children.splice(..0, source.last_write.as_deref().map(written));
     Tree { line, children }
+}
+
+fn written(author: &Author) -> Tree {
+    Tree::leaf(Line::styled(FAINT, &format!("last written {author}")))
 }
 
 fn branch(name: Line, link: &Link, [counts, is_skipped]: [&str; 2]) -> Tree {

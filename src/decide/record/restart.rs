@@ -1,14 +1,17 @@
 //! What the record keeps of restarts: the last one, and the changes that wait for the next.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::{Map, Value};
 
 use crate::decide::{Change, ChangeKind};
-use crate::fingerprint::{Digest, Name, SourceId};
+use crate::fingerprint::{Author, Digest, Name, SourceId};
 
 const MAX_CAUSE_BYTES: usize = 900;
 const BYTES_AROUND_A_CAUSE: usize = 64;
+const BYTES_AROUND_A_MANAGER: usize = 48;
 
 /// One rollout: a restart of ours, or someone's deploy that took a change out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -253,6 +256,8 @@ struct Cause {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     keys: Vec<Name>,
     content: Digest,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    by: Option<Arc<Author>>,
     #[serde(flatten)]
     unknown: Map<String, Value>,
 }
@@ -268,6 +273,7 @@ impl Causes {
                 change: Some(change.kind.as_str().into()),
                 keys: change.keys.clone(),
                 content: change.content,
+                by: None,
                 unknown: Map::new(),
             })
             .take_while(|cause| take(cause.source.len() + BYTES_AROUND_A_CAUSE))
@@ -277,6 +283,11 @@ impl Causes {
             if !take(cause.keys.iter().map(|key| key.len() + 3).sum()) {
                 (cause.keys, cut) = (Vec::new(), true);
             }
+        }
+        // No decision goes by an author, so they get only the room that is left, and cut nothing.
+        for (cause, change) in causes.iter_mut().zip(changes) {
+            let fits = |it: &Arc<Author>| take(it.manager().len() + BYTES_AROUND_A_MANAGER);
+            cause.by = change.author.clone().filter(fits);
         }
         let whole = if cut { changes.to_vec() } else { Vec::new() };
         Self { causes, cut, whole }
@@ -293,6 +304,7 @@ impl Causes {
                     .unwrap_or_default(),
                 keys: cause.keys.clone(),
                 content: cause.content,
+                author: cause.by.clone(),
             })
         };
         self.causes.iter().filter_map(change).collect()

@@ -123,6 +123,7 @@ fn the_causes_of_a_restart_take_bounded_room() {
         kind: ChangeKind::Changed,
         keys: (0..100).map(|key| format!("{key:k>250}").into()).collect(),
         content: Digest::default(),
+        author: None,
     };
     let changes: Vec<Change> = (0..100).map(change).collect();
     let last = LastRestart::new(Timestamp::UNIX_EPOCH, &changes, "shop");
@@ -132,4 +133,20 @@ fn the_causes_of_a_restart_take_bounded_room() {
         ..Notes::default()
     };
     assert!(store(&Baseline::default(), notes).len() < 1200);
+}
+
+#[test]
+fn authors_are_stored_as_far_as_there_is_room_and_never_cut_the_causes() {
+    let author = r#"{"manager":"helm","at":"2026-03-01T10:00:00Z"}"#;
+    let change = |number: usize| Change {
+        author: serde_json::from_str(author).unwrap(),
+        ..Change::of_unknown_keys(configmap(&number.to_string()))
+    };
+    let changes: Vec<Change> = (0..10).map(change).collect();
+    let text = serde_json::to_string(&LastRestart::new(Timestamp::UNIX_EPOCH, &changes, "shop"));
+    let last: LastRestart = serde_json::from_str(&text.unwrap()).unwrap();
+    let causes = last.causes(&"shop".into());
+    assert!(causes == changes && !last.causes.is_incomplete());
+    assert_eq!(causes[0].author, changes[0].author);
+    assert_eq!(causes[9].author, None);
 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::decide::Change;
+use crate::decide::{Change, authors};
 use crate::engine::state::Evidence;
 use crate::engine::{Effect, Engine, Observation, SourceEvent};
 use crate::fingerprint::{Rotation, Selection, Source, SourceId, SourceKind};
@@ -104,14 +104,31 @@ impl Engine {
         }
     }
 
+    /// A change that was made while we did not watch is confirmed by a read, which names its author too.
+    pub(in crate::engine) fn attribute_unseen_changes(&mut self, id: &SourceId, read: &Source) {
+        let (fields, kinds) = (read.managed_fields.as_deref(), &self.cluster.kinds);
+        let mut author_of = authors(id, Some(&read.content), fields, kinds);
+        for user in self.users.of(id) {
+            if let Some(state) = self.fleet.workloads.get_mut(&user)
+                && state.staleness.attribute_unseen(id, &mut author_of)
+            {
+                self.queue.mark(&user);
+            }
+        }
+    }
+
     /// `asked` is when the list or read that brought `event` began; `None` if a watch brought it.
     pub(in crate::engine) fn on_source(
         &mut self,
         id: &SourceId,
-        event: WatchEvent,
+        mut event: WatchEvent,
         asked: Option<u64>,
         now: Timestamp,
     ) {
+        let managed_fields = match &mut event {
+            WatchEvent::Present(source) => source.managed_fields.take(),
+            WatchEvent::Deleted { .. } | WatchEvent::Hidden { .. } => None,
+        };
         // A deletion that a list reveals has no date, so no deploy counts as later.
         let is_undated = asked.is_some() && !matches!(event, WatchEvent::Present(_));
         let stamp = Stamp {
@@ -149,6 +166,8 @@ impl Engine {
         } else {
             self.users.of(id)
         };
+        let content = after.source().map(|source| &source.content);
+        let mut author_of = authors(id, content, managed_fields.as_deref(), &self.cluster.kinds);
         for user in users {
             let Some(state) = self.fleet.workloads.get_mut(&user) else {
                 continue;
@@ -164,6 +183,7 @@ impl Engine {
                 before
             };
             if state.source_changed(id, before, &self.cluster, stamp, now) {
+                state.staleness.attribute(id, &mut author_of);
                 matched.push(state.workload.clone());
             } else {
                 unmatched.push(user.kind.clone());

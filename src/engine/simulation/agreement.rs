@@ -116,6 +116,7 @@ impl World {
         let quality = rng.choice(["good", "good", "bad"]).unwrap();
         let value = format!("{quality}{}", self.driver.model.version());
         let change = Change {
+            author: None,
             source: SourceId::new(SourceKind::ConfigMap, "shop", source),
             kind: ChangeKind::Changed,
             keys: vec!["a".into()],

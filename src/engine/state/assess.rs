@@ -120,6 +120,7 @@ impl WorkloadState {
             stamp,
             since: now,
             keys: change.keys,
+            author: None,
             witnessed: is_news,
             trusted: is_news,
         };
@@ -298,6 +299,7 @@ impl WorkloadState {
                     stamp: sources.stamp(&change.source),
                     since: now,
                     keys: change.keys.clone(),
+                    author: None,
                     witnessed: false,
                     trusted: self.seen.foreign_record.is_none(),
                 };
@@ -386,6 +388,7 @@ impl WorkloadState {
             stamp: Stamp::default(),
             since: now,
             keys: Vec::new(),
+            author: None,
             witnessed: true,
             trusted: true,
         };

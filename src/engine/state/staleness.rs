@@ -1,12 +1,13 @@
 //! What has happened to a workload's sources since its pods started.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use crate::decide::{Baseline, Change, ChangeKind, Seen, Use};
 use crate::engine::PodSummary;
-use crate::fingerprint::{Name, SourceId};
+use crate::fingerprint::{Author, Name, SourceId};
 use crate::index::{Lookup, Stamp};
 use crate::pace::later;
 use crate::pace::rules::debounce_ends;
@@ -17,6 +18,7 @@ pub struct PendingChange {
     pub stamp: Stamp,
     pub since: Timestamp,
     pub keys: Vec<Name>,
+    pub author: Option<Arc<Author>>,
     /// We know that the content changed, even if it now equals the baseline again.
     pub witnessed: bool,
     /// Our view of the source is known not to be older than the record.
@@ -97,6 +99,36 @@ impl Staleness {
         }
     }
 
+    /// Notes who made the step of `source` that has just been added.
+    pub fn attribute(
+        &mut self,
+        source: &SourceId,
+        author_of: impl FnOnce(&[Name]) -> Option<Arc<Author>>,
+    ) {
+        if let Ok(found) = position(&self.pending, source) {
+            let pending = &mut self.pending[found].1;
+            pending.author = author_of(&pending.keys);
+        }
+    }
+
+    /// The same, for a change that we did not see being made. Returns whether there is such a one.
+    pub fn attribute_unseen(
+        &mut self,
+        source: &SourceId,
+        author_of: impl FnOnce(&[Name]) -> Option<Arc<Author>>,
+    ) -> bool {
+        let change = self.changes.iter().find(|it| it.source == *source);
+        let (Ok(found), Some(change)) = (position(&self.pending, source), change) else {
+            return false;
+        };
+        let pending = &mut self.pending[found].1;
+        let is_unseen = !pending.trusted && pending.author.is_none();
+        if is_unseen {
+            pending.author = author_of(&change.keys);
+        }
+        is_unseen
+    }
+
     /// Drops or reclassifies the pending changes that are not among the `differences`. Each
     /// difference must be pending already.
     pub fn reconcile(&mut self, mut differences: Vec<Change>, uses: &[Use], baseline: &Baseline) {
@@ -128,6 +160,10 @@ impl Staleness {
         });
         differences.append(&mut vanished);
         differences.shrink_to_fit();
+        for change in &mut differences {
+            let found = position(&self.pending, &change.source).ok();
+            change.author = found.and_then(|it| self.pending.get(it)?.1.author.clone());
+        }
         self.changes = differences;
         self.release_if_empty();
     }

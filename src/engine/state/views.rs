@@ -213,6 +213,7 @@ impl WorkloadState {
                 stamp,
                 since,
                 keys: change.keys,
+                author: None,
                 witnessed: true,
                 trusted: false,
             };

@@ -163,7 +163,7 @@ fn history_names_the_keys_of_each_revision_and_no_value() {
             .data("user", "x"),
     );
     let (_, web) = running(&ns, [deployment("web").mount(&token)]);
-    token.set("password", "hunter2");
+    token.set_as("vault", "password", "hunter2");
     web[0].await_restarts(1);
     web[0].roll_out();
     web[0].edit(|it| it.image("app:2"));
@@ -171,7 +171,14 @@ fn history_names_the_keys_of_each_revision_and_no_value() {
         snapshots(&ns, SECRET).len() == 3 && snapshots(&ns, CONFIG_MAP).len() == 3
     });
 
-    let history = ns.ask(&["history", "deploy/web", "-o", "json"], "").json();
+    // The source itself no longer says who made the change in revision 2.
+    web[0].annotate("reroll/hold", "true");
+    web[0].settle();
+    token.set_as("later", "password", "hunter3");
+
+    let mut history = ns.ask(&["history", "deploy/web", "-o", "json"], "").json();
+    let change = history["items"][1]["changes"][0].as_object_mut().unwrap();
+    assert_eq!(change.remove("by").unwrap()["manager"], "vault");
     let row = |it: &Value| json!([it["revision"], it["current"], it["deployed"], it["changes"]]);
     let expected = json!([
         [1, false, false, []],
@@ -189,7 +196,8 @@ fn history_names_the_keys_of_each_revision_and_no_value() {
     );
     let text = ns.ask(&["history", "deploy/web"], "").ok();
     assert!(
-        text.contains("secret/token changed (key password)") && !text.contains("hunter"),
+        text.contains("secret/token changed (key password) by vault at ")
+            && !text.contains("hunter"),
         "{text}"
     );
     ns.create(deployment("plain"));

@@ -111,6 +111,20 @@ impl Object {
         self.patch(json!({"data": {key: value}}));
     }
 
+    /// As [`Self::set`], under the name of this field manager.
+    #[track_caller]
+    pub fn set_as<'a>(&self, manager: &str, key: &str, value: impl Into<Option<&'a str>>) {
+        let value = value.into().map(|value| encode(self.kind, value));
+        self.patch_as(manager, json!({"data": {key: value}}));
+    }
+
+    #[track_caller]
+    pub fn patch_as(&self, manager: &str, patch: Value) {
+        let manager = reroll::api::escape(manager);
+        let path = format!("{}?fieldManager={manager}", self.path());
+        self.ns.api().patch(&path, &patch).ok();
+    }
+
     /// Sets an annotation, or with `None` removes it.
     #[track_caller]
     pub fn annotate<'a>(&self, key: &str, value: impl Into<Option<&'a str>>) {
