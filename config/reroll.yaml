@@ -155,6 +155,9 @@ alertSink: raw
 # Send raw alerts as JSON, not as a line of text
 alertStructured: false
 
+# Which alerts to send: each (restart and outcome), summary (start and end of a change) or failures
+alertMode: each
+
 # Text to add to each alert, such as the cluster's name
 alertAdditionalInfo: ""
 

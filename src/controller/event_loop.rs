@@ -186,6 +186,7 @@ impl<'a> EventLoop<'a> {
         for effect in self.engine.poll(Timestamp::now(), capacity) {
             self.carry_out(effect);
         }
+        self.reporter.review(&self.engine, self.is_draining);
         self.exposure
             .update(&self.engine, self.shared, &mut self.background);
         self.reporter
@@ -206,8 +207,9 @@ impl<'a> EventLoop<'a> {
             .map(|left: Duration| left.min(LONGEST_SLEEP));
         let now = Instant::now();
         let capacity = self.traffic.next_change(now).map(|change| change - now);
-        let exposure = self.exposure.due().map(|due| due - now);
-        deadline.into_iter().chain(capacity).chain(exposure).min()
+        let reports = [self.exposure.due(), self.reporter.review_due()];
+        let reports = reports.into_iter().flatten().map(|due| due - now);
+        deadline.into_iter().chain(capacity).chain(reports).min()
     }
 
     fn follow_leadership(&mut self) {
@@ -345,10 +347,11 @@ impl<'a> EventLoop<'a> {
                 self.reporter.revision_warning(&revision, &problem)
             }
             Effect::Watch(watch) => _ = self.background.spawn(self.runners.add(watch).run()),
-            Effect::Notice(workload, notice) => workload
-                .id
-                .span()
-                .in_scope(|| self.reporter.notice(&workload, &notice)),
+            Effect::Notice(workload, notice) => workload.id.span().in_scope(|| {
+                let kinds = &self.fingerprinter.kinds;
+                self.reporter
+                    .notice(&self.engine, kinds, &workload, &notice);
+            }),
             Effect::Observed(observation) => self.reporter.observed(&observation),
         }
     }

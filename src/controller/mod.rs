@@ -6,6 +6,7 @@ mod exposure;
 mod key;
 pub mod leader;
 mod lookups;
+mod pager;
 mod publish;
 mod readiness;
 mod reporter;

@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use super::pager::Pager;
 use super::{SETTINGS_CONFIGMAP, Services};
+use crate::accessor::Kinds;
 use crate::decide::record::Outcome;
 use crate::engine::{Engine, Notice, Observation, Reply, RevisionProblem, SourceEvent, Write};
 use crate::fingerprint::{Revision, SourceId, SourceKind, Workload};
 use crate::pace::Reason;
-use crate::report::alerts::{Alert, Alerts};
 use crate::report::events::{Event, Events};
 use crate::report::metrics::Metrics;
 use crate::report::webhook::Webhook;
@@ -22,7 +23,7 @@ const HELD_WARNINGS_EXPIRE: Duration = Duration::from_mins(1);
 pub struct Reporter {
     metrics: Metrics,
     events: Events,
-    alerts: Alerts,
+    pager: Pager,
     webhook: Option<Webhook>,
     /// Changes when we are configured anew, which is no news for the webhook.
     own_settings: SourceId,
@@ -40,9 +41,10 @@ impl Reporter {
             ..
         } = shared;
         let instance = settings.pod_name.clone().unwrap_or_else(|| "reroll".into());
+        let events = Events::start(api.clone(), instance);
         Ok(Self {
-            events: Events::start(api.clone(), instance),
-            alerts: Alerts::start(settings, metrics.clone())?,
+            pager: Pager::start(shared, events.clone())?,
+            events,
             webhook: Webhook::start(settings, metrics.clone())?,
             own_settings: SourceId::new(
                 SourceKind::ConfigMap,
@@ -59,6 +61,7 @@ impl Reporter {
     pub fn set_leading(&mut self, is_leading: bool) {
         self.is_leading = is_leading;
         self.metrics.set_leader(is_leading);
+        self.pager.forget();
         if is_leading {
             for (_, event) in self
                 .held
@@ -70,7 +73,7 @@ impl Reporter {
         }
     }
 
-    pub fn notice(&mut self, workload: &Workload, notice: &Notice) {
+    pub fn notice(&mut self, engine: &Engine, kinds: &Kinds, workload: &Workload, notice: &Notice) {
         let id = &workload.id;
         let (text, reason, warning) = (notice.text(id), notice.event_reason(), notice.is_warning());
         let (namespace, name) = (&*id.namespace, id.to_string());
@@ -87,7 +90,7 @@ impl Reporter {
                 subject: subject(workload),
                 reason,
                 warning,
-                note: text.clone(),
+                note: text,
             };
             if let Some(counter) = notice.stuck_counter() {
                 let annotation = (
@@ -103,7 +106,8 @@ impl Reporter {
             }
         }
         if self.is_leading {
-            self.count_and_alert(workload, notice, text);
+            self.count(workload, notice);
+            self.pager.notice(engine, kinds, workload, notice);
         }
     }
 
@@ -137,45 +141,15 @@ impl Reporter {
         });
     }
 
-    fn count_and_alert(&self, workload: &Workload, notice: &Notice, text: String) {
+    fn count(&self, workload: &Workload, notice: &Notice) {
+        let finished = |outcome: Outcome| {
+            self.metrics
+                .rollout_finished(&workload.id.kind.name, outcome.as_str());
+        };
         match notice {
-            Notice::Restarted { changes, .. } => {
-                if let Some(change) = changes.first() {
-                    self.alerts.send(Alert::Reloaded {
-                        subject: subject(workload),
-                        source: changed(&change.source),
-                    });
-                }
-            }
-            Notice::Waiting { reason, .. } => {
-                self.metrics.wait_started(reason.as_str());
-                if *reason == Reason::Notify {
-                    self.alerts.send(Alert::Stale {
-                        subject: subject(workload),
-                        detail: text,
-                    });
-                }
-            }
-            Notice::Finished { outcome, detail } => {
-                self.metrics
-                    .rollout_finished(&workload.id.kind.name, outcome.as_str());
-                if *outcome != Outcome::Owner {
-                    let (succeeded, detail) = (*outcome == Outcome::Succeeded, detail.clone());
-                    self.alerts.send(Alert::Outcome {
-                        subject: subject(workload),
-                        succeeded,
-                        detail,
-                    });
-                }
-            }
-            Notice::RolledBack { failure } => {
-                self.metrics
-                    .rollout_finished(&workload.id.kind.name, Outcome::Reverted.as_str());
-                self.alerts.send(Alert::Undone {
-                    subject: subject(workload),
-                    detail: failure.clone().unwrap_or(text),
-                });
-            }
+            Notice::Waiting { reason, .. } => self.metrics.wait_started(reason.as_str()),
+            Notice::Finished { outcome, .. } => finished(*outcome),
+            Notice::RolledBack { .. } => finished(Outcome::Reverted),
             Notice::Absorbed(_) => self.metrics.skipped("absorbed"),
             Notice::Spared(_) => self.metrics.skipped("content_returned"),
             _ => {}
@@ -270,8 +244,11 @@ impl Reporter {
         let stale: Vec<_> = counts.by_reason().map(count).collect();
         self.metrics
             .set_stale(&stale, counts.oldest().filter(|_| self.is_leading));
-        self.metrics
-            .set_failed_workloads(if self.is_leading { counts.failed() } else { 0 });
+        self.metrics.set_failed_workloads(if self.is_leading {
+            counts.failed().len()
+        } else {
+            0
+        });
         let unlisted = engine.unlisted_kinds();
         self.metrics
             .set_unlisted_kinds(unlisted.iter().map(|kind| &*kind.name));
@@ -280,6 +257,17 @@ impl Reporter {
             .set_rollouts_in_flight(engine.rollouts_in_flight());
         self.metrics.queue_depth(engine.backlog());
         self.events.yield_to_restarts(is_restarting);
+    }
+
+    /// Sends the alerts that follow from how the workloads stand, and from no notice.
+    pub fn review(&mut self, engine: &Engine, is_last: bool) {
+        if self.is_leading {
+            self.pager.after_turn(engine, is_last);
+        }
+    }
+
+    pub fn review_due(&self) -> Option<Instant> {
+        self.pager.review_due()
     }
 
     pub async fn flush(&self) {
@@ -291,13 +279,13 @@ impl Reporter {
         };
         tokio::join!(
             self.events.flush(FLUSH_LIMIT),
-            self.alerts.flush(FLUSH_LIMIT),
+            self.pager.flush(FLUSH_LIMIT),
             webhook
         );
     }
 }
 
-fn subject(workload: &Workload) -> Subject {
+pub(super) fn subject(workload: &Workload) -> Subject {
     let id = &workload.id;
     Subject {
         api_version: id.kind.version.api_version(),
@@ -308,7 +296,7 @@ fn subject(workload: &Workload) -> Subject {
     }
 }
 
-fn changed(source: &SourceId) -> Changed {
+pub(super) fn changed(source: &SourceId) -> Changed {
     Changed {
         kind: source.kind.name(),
         namespace: source.namespace.to_string(),

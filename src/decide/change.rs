@@ -98,6 +98,17 @@ impl Change {
         }
     }
 
+    /// Whether the two lead to the same content of one source. Workloads may see other keys of it.
+    pub(crate) fn has_content_of(&self, other: &Self) -> bool {
+        self.content == other.content && self.source == other.source
+    }
+
+    pub(crate) fn any_shared(these: &[Self], those: &[Self]) -> bool {
+        these
+            .iter()
+            .any(|it| those.iter().any(|other| it.has_content_of(other)))
+    }
+
     /// Whether the two may concern the same key.
     pub fn overlaps(&self, other: &Self) -> bool {
         self.keys.is_empty()

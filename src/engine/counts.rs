@@ -46,8 +46,12 @@ impl Counts {
         }
     }
 
-    pub(crate) fn failed(&self) -> usize {
-        self.failed.len()
+    pub(crate) fn failed(&self) -> impl ExactSizeIterator<Item = &WorkloadId> {
+        self.failed.iter()
+    }
+
+    pub(super) fn stale(&self) -> impl Iterator<Item = &WorkloadId> {
+        self.stale.keys()
     }
 
     /// A reason that has been seen stays in the list, at zero.

@@ -6,8 +6,9 @@
 //! - `reconcile` decides one workload's next step. `delivery` and `rollout` are its vocabulary, and
 //!   `fleet` is what it may know of the other workloads.
 //! - `scheduler` and `queue` say which workload is next, and carry the decisions out.
-//! - `snapshot` puts the command line's questions to the same code.
+//! - `snapshot` puts the command line's questions to the same code, and `account` answers those of the alerts.
 
+mod account;
 mod cluster;
 mod counts;
 mod delivery;
@@ -31,6 +32,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+pub(crate) use account::{ChangeStage, FailureFacts, PodOwner, PodSearch};
 pub use counts::Counts;
 pub(crate) use delivery::Delivery;
 pub(crate) use messages::HeldWorkload;

@@ -19,6 +19,7 @@ mod selection;
 mod sharing;
 mod source;
 mod template;
+mod trouble;
 mod workload;
 
 use std::sync::Arc;
@@ -42,6 +43,7 @@ pub use selection::Selection;
 pub use source::{Content, Rotation, Source};
 pub use template::{Container, MARKER_ANNOTATION, Template, variable_name};
 pub(crate) use template::{Marks, RESTARTED_AT_ANNOTATION};
+pub(crate) use trouble::{FailingPod, TellingLog};
 pub(crate) use workload::RELEASE_VERB;
 pub use workload::{CONTENT_ANNOTATION, RECORD_ANNOTATION, REQUEST_ANNOTATION, Run, Workload};
 

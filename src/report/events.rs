@@ -1,4 +1,4 @@
-//! Kubernetes Events on workloads.
+//! Kubernetes Events on workloads and sources.
 //!
 //! Each Event is one create. kube's `Recorder` would merge repeats into a series that keeps the
 //! first note, and so would name the wrong source for every later restart.
@@ -28,7 +28,7 @@ const RETRIES: u32 = 8;
 
 // The API server's limits, in bytes.
 const NAME_LIMIT: usize = 253;
-const NOTE_LIMIT: usize = 1024;
+pub(crate) const NOTE_LIMIT: usize = 1024;
 const INSTANCE_LIMIT: usize = 128;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,7 +105,12 @@ async fn create(api: &Api, event: &Event, manifest: &events::Event) {
     let Subject {
         namespace, name, ..
     } = &event.subject;
-    let events = api.objects(namespace);
+    // That is where the API server wants the Events of an object that has no namespace.
+    let events = api.objects(if namespace.is_empty() {
+        "default"
+    } else {
+        namespace
+    });
     let mut backoff = Backoff::default();
     while let Err(error) = events.create(manifest).await {
         // An earlier attempt arrived, and only its reply was lost.
@@ -142,9 +147,9 @@ fn manifest(queued: &Queued, instance: &str) -> events::Event {
         regarding: Some(ObjectReference {
             api_version: Some(subject.api_version),
             kind: Some(subject.kind),
-            namespace: Some(subject.namespace),
+            namespace: Some(subject.namespace).filter(|it| !it.is_empty()),
             name: Some(subject.name),
-            uid: Some(subject.uid),
+            uid: Some(subject.uid).filter(|it| !it.is_empty()),
             ..ObjectReference::default()
         }),
         ..events::Event::default()
@@ -155,7 +160,8 @@ fn manifest(queued: &Queued, instance: &str) -> events::Event {
 fn unique_name(workload: &str, happened: Timestamp) -> String {
     let suffix = format!(".{:x}{:04x}", happened.as_microsecond(), fastrand::u16(..));
     let room = NAME_LIMIT.saturating_sub(suffix.len());
-    let stem: String = workload.chars().take(room).collect();
+    // The names of some cluster-scoped sources have colons.
+    let stem: String = workload.replace(':', "-").chars().take(room).collect();
     format!("{}{suffix}", stem.trim_end_matches(['-', '.']))
 }
 
@@ -167,7 +173,7 @@ mod tests {
     fn names_are_valid_wherever_a_long_name_is_cut() {
         let label = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
         let subdomain = regex_lite::Regex::new(&format!(r"^{label}(\.{label})*$")).unwrap();
-        for separator in ["-", ".", "--"] {
+        for separator in ["-", ".", "--", ":"] {
             for position in 220..250 {
                 let workload = format!("{}{separator}{}", "a".repeat(position), "b".repeat(40));
                 let name = unique_name(&workload[..NAME_LIMIT], Timestamp::now());

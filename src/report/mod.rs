@@ -4,6 +4,7 @@
 //! and is dropped, with a log line, when its receiver cannot keep up.
 
 pub mod alerts;
+pub(crate) mod background;
 mod courier;
 pub mod events;
 pub mod logging;
@@ -12,7 +13,7 @@ mod outbox;
 pub mod server;
 pub mod webhook;
 
-/// The workload that a report is about.
+/// The workload that a report is about or, for an Event, the source.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Subject {
     pub api_version: String,

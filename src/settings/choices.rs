@@ -101,6 +101,14 @@ choices! {
         Gchat = "gchat",
     }
 
+    /// Which news is worth an alert.
+    AlertMode {
+        #[default]
+        Each = "each",
+        Summary = "summary",
+        Failures = "failures",
+    }
+
     LogLevel {
         Trace = "trace",
         Debug = "debug",

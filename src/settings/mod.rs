@@ -22,8 +22,8 @@ use clap::ArgMatches;
 use serde_json::{Map, Value};
 
 pub use choices::{
-    AlertSink, CanaryScope, Detect, KeyScope, LogFormat, LogLevel, OnFailure, Pinning, Strategy,
-    UnknownChoice,
+    AlertMode, AlertSink, CanaryScope, Detect, KeyScope, LogFormat, LogLevel, OnFailure, Pinning,
+    Strategy, UnknownChoice,
 };
 pub use custom::{CustomWorkload, RestartAnnotation};
 pub use custom_source::CustomSource;

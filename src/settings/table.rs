@@ -8,8 +8,8 @@ use super::codec::{self, ANNOTATION, Codec, DURATION, SWITCH, optional, parsed};
 use super::declare::{Spec, settings};
 use super::window::Window;
 use super::{
-    AlertSink, CanaryScope, CustomSource, CustomWorkload, Detect, KeyScope, LogFormat, LogLevel,
-    OnFailure, Pinning, SecretUrl, Selector, Strategy,
+    AlertMode, AlertSink, CanaryScope, CustomSource, CustomWorkload, Detect, KeyScope, LogFormat,
+    LogLevel, OnFailure, Pinning, SecretUrl, Selector, Strategy,
 };
 
 /// The groups that decide what restarts when. The others hold paths, addresses and credentials.
@@ -137,6 +137,8 @@ settings! {
         [reloader] alert_sink: AlertSink = AlertSink::Raw => parsed("SINK");
         /// Send raw alerts as JSON, not as a line of text
         [reloader] alert_structured: bool = false => SWITCH;
+        /// Which alerts to send: each (restart and outcome), summary (start and end of a change) or failures
+        alert_mode: AlertMode = AlertMode::Each => parsed("MODE");
         /// Text to add to each alert, such as the cluster's name
         [reloader] alert_additional_info: String = String::new() => parsed("TEXT");
         /// An HTTP proxy for alerts

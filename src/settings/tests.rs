@@ -71,6 +71,7 @@ fn every_setting_has_three_spellings_that_mean_the_same() {
         "evict",
         "undo",
         "cluster",
+        "summary",
         "debug",
         "json",
         "slack",

@@ -1,5 +1,6 @@
 //! Alerts, sent to a receiver of the test's own.
 
+use crate::authors::time_of;
 use crate::harness::*;
 
 const SENT: &str = "reroll_notifications_total";
@@ -34,14 +35,15 @@ fn each_sink_gets_the_body_that_it_expects() {
                 .env("ALERT_ADDITIONAL_INFO", "prod \"eu\"")
         });
 
-        password.set("password", "b");
+        password.set_as("vault", "password", "b");
 
         let post = receiver.await_post(1, "");
         assert_eq!(post.target, format!("/hooks/{URL_TOKEN}"));
-        let ns = web.ns.name();
+        let (ns, at) = (web.ns.name(), time_of(&password, "vault"));
         let expected = format!(
             "prod \"eu\" : *db* (*SECRET*) in namespace *{ns}* changed, \
-             so reroll reloaded *web* (*Deployment*) in namespace *{ns}*"
+             so reroll reloaded *web* (*Deployment*) in namespace *{ns}*. \
+             Cause: secret/db changed (key password) by vault at {at}"
         );
         assert_eq!(
             post.json().pointer(text_at),

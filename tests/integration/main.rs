@@ -35,6 +35,7 @@ mod metrics;
 mod neighbours;
 mod operators;
 mod ordering;
+mod pager;
 mod pause_period;
 mod proxy_checks;
 mod record;

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::Alert;
 use crate::report::Subject;
+use crate::report::background::Background;
 use crate::report::courier::Message;
 use crate::settings::AlertSink;
 use crate::text;
@@ -31,38 +32,40 @@ impl Style {
         }
     }
 
-    pub fn message(&self, alert: &Alert, now: Timestamp) -> Message {
+    pub fn message(&self, alert: &Alert, background: &Background, now: Timestamp) -> Message {
         match self.sink {
             AlertSink::Slack => Message::json(&json!({"attachments": [{
                 "color": color(alert),
                 "author_name": "reroll",
-                "text": self.text(alert),
+                "text": self.text(alert, background),
                 "mrkdwn_in": ["text"],
                 // What a phone's notification shows.
-                "fallback": self.text(alert),
+                "fallback": self.text(alert, background),
             }]})),
             // A Teams workflow posts the card. Given `text` alone it answers 202 and posts nothing.
             AlertSink::Teams => Message::json(&json!({
                 "type": "message",
-                "text": self.text(alert),
-                "attachments": [self.adaptive_card(alert)],
+                "text": self.text(alert, background),
+                "attachments": [self.adaptive_card(alert, background)],
             })),
-            AlertSink::Gchat => Message::json(&json!({"text": self.text(alert)})),
-            AlertSink::Raw if self.structured => Message::json(&self.fields(alert, now)),
+            AlertSink::Gchat => Message::json(&json!({"text": self.text(alert, background)})),
+            AlertSink::Raw if self.structured => {
+                Message::json(&self.fields(alert, background, now))
+            }
             AlertSink::Raw => Message {
                 content_type: "text/plain; charset=utf-8",
-                body: self.text(alert).into(),
+                body: self.text(alert, background).into(),
             },
         }
     }
 
     /// A `TextRun` is not read as Markdown, so it takes the plain text.
-    fn adaptive_card(&self, alert: &Alert) -> Value {
+    fn adaptive_card(&self, alert: &Alert, background: &Background) -> Value {
         let plain = Self {
             sink: AlertSink::Raw,
             ..self.clone()
         };
-        let run = json!({"type": "TextRun", "text": plain.text(alert)});
+        let run = json!({"type": "TextRun", "text": plain.text(alert, background)});
         json!({
             "contentType": "application/vnd.microsoft.card.adaptive",
             "content": {
@@ -74,7 +77,7 @@ impl Style {
         })
     }
 
-    fn text(&self, alert: &Alert) -> String {
+    fn text(&self, alert: &Alert, background: &Background) -> String {
         let workload =
             |subject: &Subject| self.object(&subject.name, &subject.kind, &subject.namespace);
         let (sentence, detail) = match alert {
@@ -107,6 +110,20 @@ impl Style {
                     detail.as_str(),
                 )
             }
+            Alert::Started { subject } => {
+                let workload = workload(subject);
+                (
+                    format!("A change has started to roll out, first to {workload}"),
+                    "",
+                )
+            }
+            Alert::Ended { subject } => {
+                let workload = workload(subject);
+                (
+                    format!("The rollout that began with {workload} has ended"),
+                    "",
+                )
+            }
         };
         let mut text = match self.additional.as_str() {
             "" => sentence,
@@ -115,6 +132,13 @@ impl Style {
         if !detail.is_empty() {
             text.push_str(": ");
             text.push_str(&self.escape(&text::truncate(detail, DETAIL_LIMIT)));
+        }
+        // The detail of a stale workload is its cause.
+        let cause = background.cause(&alert.subject().namespace);
+        let cause = cause.filter(|_| !matches!(alert, Alert::Stale { .. }));
+        for sentence in cause.into_iter().chain(background.consequences()) {
+            text.push_str(if text.ends_with('.') { " " } else { ". " });
+            text.push_str(&self.escape(&sentence));
         }
         text
     }
@@ -147,7 +171,7 @@ impl Style {
         escaped
     }
 
-    fn fields(&self, alert: &Alert, now: Timestamp) -> Value {
+    fn fields(&self, alert: &Alert, background: &Background, now: Timestamp) -> Value {
         let detailed = |detail| json!({"detail": text::truncate(detail, DETAIL_LIMIT)});
         let (event, subject, mut fields) = match alert {
             Alert::Reloaded { subject, source } => {
@@ -168,7 +192,12 @@ impl Style {
             } => ("rollout-failed", subject, detailed(detail)),
             Alert::Stale { subject, detail } => ("stale", subject, detailed(detail)),
             Alert::Undone { subject, detail } => ("undone", subject, detailed(detail)),
+            Alert::Started { subject } => ("change-started", subject, json!({})),
+            Alert::Ended { subject } => ("change-ended", subject, json!({})),
         };
+        for (name, value) in background.fields() {
+            fields[name] = value;
+        }
         fields["event"] = json!(event);
         fields["workloadKind"] = json!(subject.kind);
         fields["workloadName"] = json!(subject.name);
@@ -187,14 +216,20 @@ fn color(alert: &Alert) -> &'static str {
             succeeded: false, ..
         } => "danger",
         Alert::Stale { .. } | Alert::Undone { .. } => "warning",
-        Alert::Reloaded { .. } | Alert::Outcome { .. } => "good",
+        Alert::Reloaded { .. }
+        | Alert::Outcome { .. }
+        | Alert::Started { .. }
+        | Alert::Ended { .. } => "good",
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::decide::Change;
+    use crate::fixtures::configmap;
     use crate::report::Changed;
+    use crate::report::background::Aftermath;
 
     fn style(sink: AlertSink) -> Style {
         Style {
@@ -222,9 +257,42 @@ mod tests {
         }
     }
 
+    fn failure(manager: &str, key: &str) -> Background {
+        let author = json!({"manager": manager, "at": "2026-03-01T09:00:00Z"});
+        let change = Change {
+            keys: vec![key.into()],
+            author: serde_json::from_value(author).unwrap(),
+            ..Change::of_unknown_keys(configmap("app"))
+        };
+        Background {
+            aftermath: Some(Aftermath {
+                pod: None,
+                held: 1,
+                undone: false,
+                next_command: "reroll explain deployment/web -n shop".into(),
+            }),
+            ..Background::of(vec![change])
+        }
+    }
+
+    #[test]
+    fn a_managers_name_stays_text_in_every_sink() {
+        let background = failure("<!here> [a](b)\n`c`", "mode");
+        for (sink, escaped) in [
+            (AlertSink::Slack, r"&lt;!here&gt; [a](b)\n'c'"),
+            (AlertSink::Teams, r"&lt;!here&gt; \[a\](b)\\n'c'"),
+            (AlertSink::Gchat, r"‹!here› [a](b)\n'c'"),
+            (AlertSink::Raw, r"<!here> [a](b)\n'c'"),
+        ] {
+            let text = style(sink).text(&failed("why."), &background);
+            let cause = format!("why. Cause: configmap/app changed (key mode) by \"{escaped}\" at");
+            assert!(text.contains(&cause), "{text}");
+        }
+    }
+
     fn body(style: &Style, alert: &Alert) -> Value {
         let now = "2026-03-01T10:00:00.5Z".parse().unwrap();
-        serde_json::from_slice(&style.message(alert, now).body).unwrap()
+        serde_json::from_slice(&style.message(alert, &Background::default(), now).body).unwrap()
     }
 
     #[test]
@@ -253,21 +321,25 @@ mod tests {
             (AlertSink::Gchat, r#"‹!channel› ‹users/all› [a](b) & "c""#),
             (AlertSink::Raw, r#"<!channel> <users/all> [a](b) & "c""#),
         ] {
-            let text = style(sink).text(&alert);
+            let text = style(sink).text(&alert, &Background::default());
             assert!(text.ends_with(&format!("failed: {escaped}")), "{text}");
         }
     }
 
     #[test]
     fn a_detail_is_cut_and_stays_on_one_line() {
-        let text = style(AlertSink::Raw).text(&failed(&"é\n".repeat(9000)));
+        let text = style(AlertSink::Raw).text(&failed(&"é\n".repeat(9000)), &Background::default());
         assert!(text.len() < 4096 && !text.contains('\n'), "{text}");
     }
 
     #[test]
     fn the_detail_that_grows_most_when_escaped_still_fits_teams() {
         let alert = failed(&"\x1b".repeat(9000));
-        let message = style(AlertSink::Teams).message(&alert, Timestamp::UNIX_EPOCH);
+        let message = style(AlertSink::Teams).message(
+            &alert,
+            &failure(&"&".repeat(9000), &"<".repeat(9000)),
+            Timestamp::UNIX_EPOCH,
+        );
         assert!(message.body.len() < 28_000, "{}", message.body.len());
     }
 

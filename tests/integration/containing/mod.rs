@@ -97,7 +97,10 @@ pub fn await_pinned(workload: &Object) {
 
 /// A ConfigMap with `mode: a`, and pinned users that run on it.
 #[track_caller]
-fn running(ns: &Namespace, workloads: impl IntoIterator<Item = Manifest>) -> (Object, Vec<Object>) {
+pub fn running(
+    ns: &Namespace,
+    workloads: impl IntoIterator<Item = Manifest>,
+) -> (Object, Vec<Object>) {
     let config = ns.create(config_map("shared").data("mode", "a"));
     let create = |it| ns.create(pinned(it).auto().env_from(&config));
     let users: Vec<_> = workloads.into_iter().map(create).collect();

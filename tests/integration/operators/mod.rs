@@ -1,6 +1,7 @@
 //! Kinds that are described by their pods, and custom sources. Unless a test says otherwise, it
 //! plays the operator. Each test has an API group of its own.
 
+mod alerts;
 mod gates;
 mod owned;
 mod pods;
