@@ -14,7 +14,7 @@ use crate::client::AGENT;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Tally {
-    /// Every request but watches, which each controller renews on a timer of its own.
+    /// Every request but those on a timer: the renewal of watches, and reroll's heartbeat.
     pub requests: usize,
     /// Reads of all Secrets, as a list or as a watch that begins with the existing objects.
     pub secret_lists: usize,
@@ -80,7 +80,8 @@ impl Entry {
         if by_other || self.stage != counted_stage {
             return;
         }
-        tally.requests += usize::from(!is_watch);
+        let is_heartbeat = self.verb == "patch" && self.uri.contains("/configmaps/reroll-settings");
+        tally.requests += usize::from(!is_watch && !is_heartbeat);
         let lists = self.verb == "list" || self.uri.contains("sendInitialEvents=true");
         let of_secrets = self.uri.starts_with("/api/v1/secrets");
         tally.secret_lists += usize::from(lists && of_secrets && self.response_status.code == 200);

@@ -107,6 +107,13 @@ impl ArgoCd {
         })
     }
 
+    fn push(&self, manifests: &[Manifest]) {
+        std::fs::write(self.repository.join("all.yaml"), yaml(manifests)).unwrap();
+        self.git(&["init"]);
+        self.git(&["add", "."]);
+        self.git(&["commit", "--message=Edit"]);
+    }
+
     fn await_synced(&self) {
         let head = self.git(&["rev-parse", "HEAD"]);
         self.application.await_some("the sync", || {
@@ -123,10 +130,7 @@ impl ArgoCd {
 
 impl Tool for ArgoCd {
     fn commit(&mut self, manifests: &[Manifest]) {
-        std::fs::write(self.repository.join("all.yaml"), yaml(manifests)).unwrap();
-        self.git(&["init"]);
-        self.git(&["add", "."]);
-        self.git(&["commit", "--message=Edit"]);
+        self.push(manifests);
         self.await_synced();
     }
 
@@ -160,4 +164,76 @@ fn argo_cd_with_self_heal_and_reroll_leave_each_other_alone() {
 #[ignore = "needs Argo CD"]
 fn argo_cd_applying_on_the_server_and_reroll_leave_each_other_alone() {
     coexists_with(&["ServerSideApply=true"]);
+}
+
+/// The test runs the hook's command, and ends its Job as that ends.
+#[test]
+#[ignore = "needs Argo CD"]
+fn argo_cd_fails_the_sync_of_a_bad_config_through_the_hook_in_the_docs() {
+    let page = include_str!("../../../docs/pipelines.md");
+    let section = page.split_once("## Argo CD\n").unwrap().1;
+    let mut blocks = section
+        .split("```yaml\n")
+        .skip(1)
+        .map(|it| serde_saphyr::from_str::<Value>(it.split("```").next().unwrap()).unwrap());
+    let hook = Manifest {
+        kind: JOB,
+        json: blocks.next().unwrap(),
+    };
+    let ns = Namespace::on(&Cluster::private());
+    let _reroll = ns.reroll().arg("--debounce=2s").start();
+    let argo = ArgoCd::start(&ns, &[]);
+    argo.application.patch(blocks.next().unwrap());
+    let (web, job) = (ns.object(DEPLOYMENT, "web"), ns.object(JOB, hook.name()));
+
+    let sync = |mode: &str| {
+        let config = config_map("shop-config").data("mode", mode);
+        let user = deployment("web").auto().env_from(&config);
+        let (earlier, restarted) = (
+            job.find().map(|_| job.uid()),
+            web.find().map(|_| web.marker()),
+        );
+        argo.push(&[config, user, hook.clone()]);
+        argo.refresh();
+        let play_kubelet = || match mode {
+            "bad" if Some(web.marker()) != restarted => web.miss_deadline(),
+            "bad" => {}
+            _ => web.start_pods(),
+        };
+        let started = job.await_some("a new hook", || {
+            play_kubelet();
+            job.find()
+                .filter(|it| it["metadata"]["uid"].as_str() != earlier.as_deref())
+        });
+        let args = started["spec"]["template"]["spec"]["containers"][0]["args"]
+            .as_array()
+            .unwrap();
+        let args: Vec<&str> = args.iter().map(|it| it.as_str().unwrap()).collect();
+        let waited = std::thread::scope(|scope| {
+            let command = scope.spawn(|| ns.cli(&args));
+            eventually("the hook's command", || {
+                play_kubelet();
+                command.is_finished()
+            });
+            command.join().unwrap()
+        });
+        if waited.code == Some(0) {
+            job.complete()
+        } else {
+            job.fail()
+        }
+        waited.code
+    };
+    let await_operation = |text: &str| {
+        argo.application.await_that(text, |it| {
+            it["status"]["operationState"].to_string().contains(text)
+        });
+    };
+
+    assert_eq!(sync("a"), Some(0));
+    argo.await_synced();
+    assert_eq!(sync("bad"), Some(1));
+    await_operation(r#""phase":"Failed""#);
+    assert_eq!(sync("good"), Some(0));
+    argo.await_synced();
 }
