@@ -84,7 +84,7 @@ tests:
           - exp_labels: {namespace: reroll, severity: info}
             exp_annotations:
               summary: A restart has been waiting for 7d 0h 1m 0s.
-              description: Run `reroll status -A` to find it, and `reroll release` to let it go.
+              description: Run `reroll status -A` to find it, and `reroll release KIND/NAME -n NAMESPACE` to let it go.
       - {alertname: RerollStaleTooLong, eval_time: 2m}
 
   - name: a lost post fires for a quarter of an hour

@@ -255,6 +255,7 @@ impl fmt::Debug for Kind {
 
 /// The kinds that the settings switch on.
 #[derive(Clone)]
+#[cfg_attr(test, derive(Debug))]
 pub struct Kinds {
     enabled: Vec<Kind>,
     /// Known even when switched off: a Rollout may borrow its template.

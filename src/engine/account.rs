@@ -12,11 +12,8 @@ use crate::accessor::Restart;
 use crate::decide::Change;
 use crate::decide::record::{LastRestart, Outcome};
 use crate::fingerprint::{Name, Workload, WorkloadId};
-use crate::pace::Reason;
+use crate::pace::WaitClass;
 use crate::settings::OnFailure;
-
-/// The waits that end by themselves as the rollouts ahead do.
-const IN_LINE: [Reason; 3] = [Reason::Canary, Reason::ClusterCanary, Reason::Concurrency];
 
 /// Where one workload is with a change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -192,8 +189,11 @@ fn stage_with(state: &WorkloadState, changes: &[Change]) -> Option<ChangeStage> 
         let wait = state.notes.wait.as_ref().filter(|_| !is_starting(state));
         return Some(match wait {
             Some(_) if Change::any_shared(&state.undone(), changes) => ChangeStage::Failed,
-            Some(wait) if !IN_LINE.contains(&wait.reason) => ChangeStage::Waiting,
-            _ => ChangeStage::UnderWay,
+            None => ChangeStage::UnderWay,
+            Some(wait) => match wait.reason.class() {
+                WaitClass::BehindCanary | WaitClass::InLine => ChangeStage::UnderWay,
+                _ => ChangeStage::Waiting,
+            },
         });
     }
     let home = &state.workload.id.namespace;

@@ -19,6 +19,7 @@ use crate::settings::{CanaryScope, Settings};
 /// However busy a workload's controller is, no write of ours waits longer for it.
 const LONGEST_YIELD: Duration = Duration::from_mins(2);
 
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct Cluster {
     pub settings: Arc<Settings>,
     pub kinds: Kinds,

@@ -8,6 +8,7 @@ use crate::fingerprint::WorkloadId;
 use crate::pace::Reason;
 
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct Counts {
     /// Those that have opted in and are in scope.
     workloads: usize,

@@ -96,6 +96,18 @@ impl Delivery {
         }
     }
 
+    /// Whether it replaces the pods within their revision, which so goes through none of a rollout's steps.
+    pub fn keeps_revision(self) -> bool {
+        match self {
+            Self::Evict | Self::Field(_) => true,
+            Self::Template(_)
+            | Self::Request
+            | Self::Recreate(_)
+            | Self::Trigger(_)
+            | Self::Notify => false,
+        }
+    }
+
     /// Whether it starts pods that run to completion, in place of replacing ones that serve.
     pub fn starts_a_job(self) -> bool {
         match self {

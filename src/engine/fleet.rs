@@ -15,6 +15,7 @@ use crate::pace::copies::CopyCanaries;
 use crate::pace::order::Readiness;
 use crate::settings::CanaryScope;
 
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct Fleet {
     /// Those that have opted in, or carry our record. One is taken out while it is reconciled.
     pub workloads: BTreeMap<WorkloadId, Box<WorkloadState>>,

@@ -120,6 +120,7 @@ impl LivePods {
 }
 
 #[derive(Debug)]
+#[cfg_attr(test, derive(Clone))]
 pub enum Effect {
     /// Answered by [`Input::Written`].
     Write(Write),
@@ -155,6 +156,7 @@ pub enum Effect {
 
 /// Asks an operator to replace some pods, through an annotation on each.
 #[derive(Debug)]
+#[cfg_attr(test, derive(Clone))]
 pub struct PodRequest {
     pub(crate) key: String,
     pub(crate) value: String,

@@ -41,6 +41,7 @@ pub use messages::{
     PodSummary, Reply, SnapshotOrder, SourceEvent, Write,
 };
 pub use notice::{Notice, RevisionProblem};
+pub(crate) use reconcile::gates::reasons;
 pub(crate) use rollout::State;
 pub(crate) use snapshot::{Report, Snapshot, record_of};
 
@@ -57,15 +58,13 @@ use self::state::{PodCheck, WorkloadState};
 use crate::accessor::{Kind, Status};
 use crate::fingerprint::{Fingerprinter, Name, SourceId, Workload, WorkloadId};
 use crate::index::{Resource, Rotations, Users, Watch, WatchEvent};
-use crate::pace::{Reason, Until, later};
+use crate::pace::{Reason, Until, WaitClass, later};
 
-const HELD: [Reason; 4] = [
-    Reason::Canary,
-    Reason::Halted,
-    Reason::ClusterCanary,
-    Reason::ClusterHalted,
-];
+fn is_held_by_canary(reason: Reason) -> bool {
+    matches!(reason.class(), WaitClass::BehindCanary | WaitClass::Halted)
+}
 
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct Engine {
     cluster: Cluster,
     fleet: Fleet,
@@ -233,7 +232,7 @@ impl Engine {
     pub(crate) fn holds_workloads(&self) -> bool {
         let mut waiting = self.counts.by_reason();
         self.cluster.is_leading
-            && waiting.any(|(reason, count)| HELD.contains(&reason) && count > 0)
+            && waiting.any(|(reason, count)| is_held_by_canary(reason) && count > 0)
     }
 
     pub(crate) fn held_workloads(&self) -> Vec<HeldWorkload> {
@@ -242,7 +241,7 @@ impl Engine {
                 .notes
                 .wait
                 .as_ref()
-                .filter(|it| HELD.contains(&it.reason))?;
+                .filter(|it| is_held_by_canary(it.reason))?;
             Some(HeldWorkload {
                 workload: state.workload.clone(),
                 changes: state.staleness.changes.clone(),

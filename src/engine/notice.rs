@@ -196,19 +196,14 @@ impl Notice {
     /// Whether someone should look at it.
     pub fn is_warning(&self) -> bool {
         match self {
-            Self::Waiting { reason, .. } => matches!(
-                reason,
-                Reason::Notify
-                    | Reason::Flapping
-                    | Reason::InvalidAnnotation
-                    | Reason::MissingSource
-                    | Reason::AfterUnknown
-                    | Reason::AfterCycle
-                    | Reason::Halted
-                    | Reason::ClusterHalted
-                    | Reason::Pinned
-                    | Reason::Undone
-            ),
+            // A refusal has had a Warning of its own.
+            Self::Waiting {
+                reason: Reason::Refused,
+                ..
+            } => false,
+            Self::Waiting { reason, .. } => {
+                *reason == Reason::Notify || reason.class().needs_a_person()
+            }
             Self::Finished { outcome, .. } => {
                 matches!(outcome, Outcome::Failed | Outcome::Reverted)
             }

@@ -29,6 +29,7 @@ pub enum Priority {
 }
 
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct WorkQueue {
     dirty: BTreeSet<WorkloadId>,
     /// Times sort first. So does `None`, which gives a lookup the start of its range.

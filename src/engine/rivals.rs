@@ -18,6 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// How long a finding holds. An installation may be removed at any time.
 const MEMORY: Duration = Duration::from_mins(15);
 
+#[cfg_attr(test, derive(Clone, Debug))]
 enum Liveness {
     /// These workloads may be adopted, and the others wait. None may restart.
     Probing(Vec<WorkloadId>),
@@ -27,6 +28,7 @@ enum Liveness {
 
 /// By the ID of the other key, with the time at which the entry ends.
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct Rivals(BTreeMap<Digest, (Liveness, Timestamp)>);
 
 impl Rivals {

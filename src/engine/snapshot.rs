@@ -305,12 +305,7 @@ impl Snapshot {
         let mut closed = GATES
             .iter()
             .filter_map(|gate| self.wait_at(gate, state, wait));
-        closed.any(|it| {
-            matches!(
-                it.reason,
-                Reason::Halted | Reason::ClusterHalted | Reason::Undone
-            )
-        })
+        closed.any(|it| it.reason.class().has_failed_content())
     }
 
     /// Where we cannot see what a gate goes by, the record's word stands.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use crate::accessor::{Kind, Progress};
 use crate::fingerprint::{Digest, Name, Operator, Run, Template, Workload, WorkloadId};
 
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct UnmanagedWorkload {
     pub arrival: u64,
     pub uid: Digest,
@@ -18,6 +19,7 @@ pub struct UnmanagedWorkload {
     cronjob: Option<Name>,
 }
 
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct RunState {
     pub uid: Name,
     pub run: Run,
@@ -32,6 +34,7 @@ impl RunState {
 }
 
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct UnmanagedWorkloads {
     all: BTreeMap<WorkloadId, UnmanagedWorkload>,
     /// By namespace, CronJob and Job.

@@ -63,6 +63,8 @@ pub struct Run {
     pub cronjob_uid: Name,
     /// Set if we started it.
     pub content: Option<Name>,
+    /// In Unix seconds.
+    pub created: i64,
 }
 
 impl Workload {
@@ -266,6 +268,7 @@ impl Fingerprinter {
                     cronjob: owner.name.as_str().into(),
                     cronjob_uid: owner.uid.as_str().into(),
                     content: metadata.annotation(CONTENT_ANNOTATION).map(Name::from),
+                    created: metadata.created(),
                 })
             }),
             id,

@@ -2,6 +2,7 @@
 
 /// Holds the size that a B-tree had when it was last built anew.
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub(super) struct Packing(usize);
 
 impl Packing {

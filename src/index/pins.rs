@@ -70,6 +70,7 @@ impl UnpinnedPod {
 
 /// Each entry has its arrival, by which a list shows what has gone.
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub(crate) struct Pins {
     revisions: BTreeMap<RevisionId, (Arc<Revision>, u64)>,
     snapshots: BTreeMap<SourceId, (SourceSnapshot, u64)>,

@@ -27,6 +27,7 @@ pub struct OwnerTrace {
 const NONE_OWNED: &str =
     "pods have its labels, but the owners of none lead to it; check podLabels and ownerKinds";
 
+#[cfg_attr(test, derive(Clone, Debug))]
 struct KnownPod {
     pod: OperatedPod,
     /// When we last heard of it.
@@ -38,6 +39,7 @@ struct KnownPod {
 /// The pods whose labels name one workload. Anyone can set a label, so only those count whose
 /// owners lead to it.
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub(crate) struct PodGroup {
     pods: Vec<KnownPod>,
     /// By the UID of a pod's owner; `None` while we wait for the answer.
@@ -176,6 +178,7 @@ impl PodGroup {
 }
 
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub(crate) struct OperatedPods(BTreeMap<WorkloadId, PodGroup>);
 
 impl OperatedPods {

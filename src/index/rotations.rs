@@ -9,6 +9,7 @@ use super::Watch;
 use crate::fingerprint::{Name, Rotation, Source, SourceId};
 
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct Rotations {
     /// Supplies the annotations.
     classes: BTreeMap<SourceId, Source>,

@@ -71,6 +71,7 @@ impl Transition {
     }
 }
 
+#[cfg_attr(test, derive(Clone, Debug))]
 struct Slot {
     event: WatchEvent,
     arrival: u64,
@@ -81,6 +82,7 @@ struct Slot {
 
 /// The versions at which we saw a source change.
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 struct History {
     appeared: u64,
     /// Its present content took the place of an immutable source's.
@@ -90,6 +92,7 @@ struct History {
 }
 
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct Sources {
     /// It was released under this name.
     pub feeds: Watches,

@@ -6,6 +6,7 @@ use super::Packing;
 use crate::fingerprint::{Name, Pattern, SourceId, SourceKind, Workload, WorkloadId};
 
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct Users {
     /// `None` sorts first, which gives a lookup the start of its range.
     entries: BTreeSet<(SourceId, Option<WorkloadId>)>,

@@ -145,6 +145,7 @@ pub struct WatchState {
 }
 
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct Watches {
     states: BTreeMap<Watch, WatchState>,
     /// The lists under way are counted, because each decision asks and there may be thousands of

@@ -71,12 +71,14 @@ pub(crate) struct CanaryPart {
 }
 
 /// A failed canary that has been deleted. Deleting it says nothing good of the content.
+#[cfg_attr(test, derive(Clone, Debug))]
 struct DeletedCanary {
     id: WorkloadId,
     change: Change,
 }
 
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 struct SourceCanaries {
     running: BTreeMap<WorkloadId, CanaryRun>,
     failed: BTreeMap<WorkloadId, CanaryRun>,
@@ -158,6 +160,7 @@ fn proofs(change: &Change) -> impl Iterator<Item = (Digest, Option<Name>)> {
 }
 
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct Canaries {
     by_source: BTreeMap<SourceId, SourceCanaries>,
     by_workload: BTreeMap<WorkloadId, CanaryPart>,

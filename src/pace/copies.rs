@@ -16,6 +16,7 @@ use crate::index::Sources;
 const MAX_FAILURES: usize = 1024;
 
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub(crate) struct CopyCanaries {
     /// Its sources are those of [`shared`].
     canaries: Canaries,

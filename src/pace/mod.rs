@@ -20,6 +20,7 @@ use jiff::Timestamp;
 pub use backoff::Backoff;
 pub use slots::Slots;
 
+pub(crate) use crate::decide::record::WaitClass;
 pub use crate::decide::record::{Flap, Reason};
 pub use crate::settings::window;
 

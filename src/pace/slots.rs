@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use crate::fingerprint::{Name, WorkloadId};
 
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 struct Tenant {
     holders: usize,
     /// Longest stale first.
@@ -15,6 +16,7 @@ struct Tenant {
 }
 
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct Slots {
     /// Zero for no limit.
     limit: usize,

@@ -207,3 +207,25 @@ fn the_outcome_of_a_run_is_the_cron_jobs() {
     passing.1.await_outcome("succeeded");
     failing.1.await_outcome("failed");
 }
+
+#[test]
+fn a_failed_run_is_mended_by_a_later_run_and_not_by_an_earlier_one() {
+    let ns = Namespace::new();
+    let (config, report) = ns.app(cron_job("report"));
+    let earlier = scheduled_run(&report, "earlier");
+    let _reroll = ns.reroll().adopting([&report]);
+    config.set("mode", "b");
+    let last = report.await_outcome("rolling")["last"].take();
+    ns.object(JOB, last["marker"].as_str().unwrap()).fail();
+    report.await_outcome("failed");
+
+    earlier.complete();
+    assert_eq!(report.settle()["last"]["outcome"], "failed");
+
+    let began: jiff::Timestamp = last["at"].as_str().unwrap().parse().unwrap();
+    eventually("a later second", || {
+        jiff::Timestamp::now().as_second() > began.as_second()
+    });
+    scheduled_run(&report, "later").complete();
+    report.await_outcome("succeeded");
+}

@@ -36,7 +36,7 @@ spec:
         - alert: RerollRestartsBlocked
           expr: |
             max by (namespace, reason) (
-              reroll_stale_workloads{ {{- $ours }}, reason=~"refused|invalid-annotation|missing-source|after-unknown|after-cycle|halted|flapping"}
+              reroll_stale_workloads{ {{- $ours }}, reason=~"refused|invalid-annotation|missing-source|after-unknown|after-cycle|halted|flapping|pinned|undone|cluster-halted"}
             ) > 0
           for: 15m
           labels:
@@ -51,7 +51,7 @@ spec:
             severity: info
           annotations:
             summary: {{ "A restart has been waiting for {{ $value | humanizeDuration }}." }}
-            description: Run `reroll status -A` to find it, and `reroll release` to let it go.
+            description: Run `reroll status -A` to find it, and `reroll release KIND/NAME -n NAMESPACE` to let it go.
         - alert: RerollNotificationsFailing
           expr: |
             sum by (namespace, sink) (increase(reroll_notifications_total{ {{- $ours }}, result!="success"}[15m])) > 0

@@ -14,6 +14,7 @@ use super::cluster::{Connection, Installation, Session, place};
 use super::output::{self, BAD, FAINT, GOOD, Line, PENDING, STRONG, Table};
 use super::state::ObjectRef;
 use crate::api::Api;
+use crate::fingerprint::{SourceId, SourceKind};
 
 /// What is done about one object.
 #[derive(Serialize)]
@@ -22,6 +23,16 @@ struct Chore {
     object: ObjectRef,
     action: Treatment,
     detail: String,
+}
+
+impl Chore {
+    fn failed_search(kind: SourceKind, namespace: &str, detail: String) -> Self {
+        Self {
+            object: ObjectRef::from(&SourceId::new(kind, namespace, "*")),
+            action: Treatment::Fail,
+            detail,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]

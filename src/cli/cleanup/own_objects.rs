@@ -10,6 +10,7 @@ use crate::api::escape;
 use crate::cli::cluster::{Session, list_metadata};
 use crate::cli::state::ObjectRef;
 use crate::controller::{KEY_SECRET, PROCESS_ANNOTATION, SETTINGS_CONFIGMAP};
+use crate::fingerprint::SourceKind;
 
 pub(super) async fn remove(session: &Session, home: &str, is_dry_run: bool) -> Vec<Chore> {
     let heartbeat = session.installation.heartbeat.as_ref();
@@ -40,6 +41,9 @@ pub(super) async fn remove(session: &Session, home: &str, is_dry_run: bool) -> V
     ];
     let mut chores = saved_jobs(session, home).await;
     for (api_version, kind, namespace, name, detail) in objects {
+        if chores.iter().any(|it| it.action == Treatment::Fail) {
+            break;
+        }
         let plural = format!("{}s", kind.to_lowercase());
         let path = format!(
             "{}/{}",
@@ -79,11 +83,7 @@ pub(super) async fn remove(session: &Session, home: &str, is_dry_run: bool) -> V
                 detail: error.to_string(),
             },
         };
-        let has_failed = chore.action == Treatment::Fail;
         chores.push(chore);
-        if has_failed {
-            break;
-        }
     }
     chores
 }
@@ -100,7 +100,8 @@ async fn saved_jobs(session: &Session, home: &str) -> Vec<Chore> {
     };
     let secrets = collection("v1", "secrets", Some(home));
     if let Err(error) = list_metadata(&session.api, &secrets, SAVED_JOB_LABEL, keep).await {
-        session.note(format!("cannot look for saved Jobs: {error}"));
+        let why = format!("cannot look for saved Jobs: {error}");
+        chores.push(Chore::failed_search(SourceKind::Secret, home, why));
     }
     chores
 }

@@ -22,35 +22,41 @@ pub(super) async fn prune(
     is_dry_run: bool,
 ) -> Vec<Chore> {
     let (api, mut chores) = (&session.api, Vec::new());
-    let mut by_namespace = find(session, scope).await;
+    let mut by_namespace = find(session, scope, &mut chores).await;
     by_namespace.retain(|namespace, _| is_ours(namespace));
     if by_namespace.is_empty() {
         return chores;
     }
     let need = match policies_in_force(api).await {
-        Ok(policies) => policies
-            .into_iter()
-            .flatten()
-            .next()
-            .map(|name| format!("the policy {name} still points new pods at snapshots")),
-        Err(error) => Some(format!(
-            "cannot tell whether the pinning policy is gone: {error}"
+        Ok(policies) => policies.into_iter().flatten().next().map(|name| {
+            (
+                Treatment::Keep,
+                format!("the policy {name} still points new pods at snapshots"),
+            )
+        }),
+        Err(error) => Some((
+            Treatment::Fail,
+            format!("cannot tell whether the pinning policy is gone: {error}"),
         )),
     };
     for (namespace, snapshots) in by_namespace {
         let used = match &need {
             Some(need) => Err(need.clone()),
-            None => words_of_pods(api, &namespace)
-                .await
-                .map_err(|error| format!("cannot tell whether a pod uses it: {error}")),
+            None => words_of_pods(api, &namespace).await.map_err(|error| {
+                (
+                    Treatment::Fail,
+                    format!("cannot tell whether a pod uses it: {error}"),
+                )
+            }),
         };
         let treat = async |(id, uid): &(SourceId, String)| {
             let object = ObjectRef::from(id);
-            let detail = match &used {
+            let (action, detail) = match &used {
                 Err(why) => why.clone(),
-                Ok(words) if words.contains(&*id.name) => {
-                    "a pod uses this snapshot; it goes with its revision".into()
-                }
+                Ok(words) if words.contains(&*id.name) => (
+                    Treatment::Keep,
+                    "a pod uses this snapshot; it goes with its revision".into(),
+                ),
                 Ok(_) => {
                     let path = format!(
                         "{}/{}",
@@ -70,7 +76,7 @@ pub(super) async fn prune(
             };
             Chore {
                 object,
-                action: Treatment::Keep,
+                action,
                 detail,
             }
         };
@@ -86,7 +92,11 @@ pub(super) async fn prune(
 }
 
 /// Each snapshot with its UID, by namespace.
-async fn find(session: &Session, scope: Option<&str>) -> BTreeMap<String, Vec<(SourceId, String)>> {
+async fn find(
+    session: &Session,
+    scope: Option<&str>,
+    chores: &mut Vec<Chore>,
+) -> BTreeMap<String, Vec<(SourceId, String)>> {
     let mut found = BTreeMap::<_, Vec<_>>::new();
     for kind in [SourceKind::ConfigMap, SourceKind::Secret] {
         let add = |metadata: &Value| {
@@ -101,11 +111,13 @@ async fn find(session: &Session, scope: Option<&str>) -> BTreeMap<String, Vec<(S
             }
         };
         let sources = collection("v1", kind.plural(), scope);
-        if let Err(error) = list_metadata(&session.api, &sources, SNAPSHOT_LABEL, add).await {
-            session.note(format!(
-                "snapshots among {} are left alone: {error}",
-                kind.plural()
-            ));
+        let Err(error) = list_metadata(&session.api, &sources, SNAPSHOT_LABEL, add).await else {
+            continue;
+        };
+        let why = format!("cannot look for snapshots among {}: {error}", kind.plural());
+        match session.settings().pinning.covers(kind) {
+            true => chores.push(Chore::failed_search(kind, scope.unwrap_or_default(), why)),
+            false => session.note(why),
         }
     }
     found

@@ -75,6 +75,7 @@ impl Installation {
             (
                 !it.covers(namespace),
                 is_gone(it),
+                it.heartbeat.is_none(),
                 it.settings.namespaces.is_empty(),
             )
         });
@@ -194,6 +195,17 @@ impl Installation {
     pub fn caveat(&self) -> Option<String> {
         let caveats = self.absence().into_iter().chain(self.assumption());
         caveats.reduce(|absence, assumption| format!("{absence}; {assumption}"))
+    }
+
+    /// Whoever can write a ConfigMap can publish settings, so a verdict must not rest on a guess among several.
+    pub fn check_unrivalled(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            self.rivals.is_empty(),
+            "settings that cover this namespace are published in {} and {}; say which are the controller's with --controller-namespace",
+            self.home().unwrap_or_default(),
+            self.rivals.join(", ")
+        );
+        Ok(())
     }
 
     fn assumption(&self) -> Option<String> {

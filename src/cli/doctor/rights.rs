@@ -27,6 +27,7 @@ pub(super) async fn check(
     service_account: Option<&str>,
 ) -> Diagnoses {
     let session = survey.session;
+    session.installation.check_unrivalled()?;
     let heartbeat = session.installation.heartbeat.as_ref();
     let home = home.context("the controller's namespace is not known; give --controller-namespace and --service-account")?;
     let named = service_account.map(|name| ApiUser {
@@ -42,7 +43,7 @@ pub(super) async fn check(
         user.context("the controller has not published its account; give --service-account")?;
 
     if session.installation.home().is_none() {
-        session.note("the rights are checked against the default settings".into());
+        session.note("the rights are checked against the default settings, with Argo Rollouts and the CSI driver on".into());
     }
     let evicting = survey
         .managed()

@@ -58,7 +58,20 @@ pub(super) async fn wait(
         Some(manifests) => subjects::of_manifests(&session, manifests).await?,
         None => subjects::find(&session, &args.names, selection, breadth.all).await?,
     };
+    if manifests.is_some() || breadth.all {
+        check_full_view(&session)?;
+    }
     run(&session, Purpose::Wait, timeout, workloads, args).await
+}
+
+/// A pipeline's gate must not pass for what it could not see.
+fn check_full_view(session: &Session) -> anyhow::Result<()> {
+    if session.lacks_workloads() {
+        anyhow::bail!(
+            "some workloads cannot be listed, so their rollouts cannot be vouched for; get the right to list them, or name the others"
+        );
+    }
+    session.installation.check_unrivalled()
 }
 
 pub(super) async fn release(
@@ -90,13 +103,7 @@ async fn run(
     args: &RequestArgs,
 ) -> anyhow::Result<()> {
     let mut progress = ProgressView::new(purpose, args.output.is_none(), &session.namespace);
-    if let Some(absence) = session
-        .installation
-        .absence()
-        .filter(|_| !workloads.is_empty())
-    {
-        session.note(absence);
-    }
+    session.note_assumptions();
     let ticket = |workload: Workload| (workload.id.clone(), Ticket::new(purpose, workload));
     let mut tickets: BTreeMap<WorkloadId, Ticket> = workloads.into_iter().map(ticket).collect();
 

@@ -1,6 +1,7 @@
 //! Finds out whether any controller answers a request. That needs no clock, no published settings,
 //! and no right but those on the workloads.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -26,12 +27,16 @@ pub(in crate::cli) async fn first_answered<'a>(
     let mut asked: Vec<&Workload> = workloads
         .filter(|it| it.is_opted_in() && !it.requests_release())
         .collect();
-    asked.sort_by_key(|it| &it.id.namespace);
-    if asked.len() > CONCURRENCY {
-        asked.dedup_by_key(|it| it.id.namespace.clone());
-    }
-    let stride = asked.len().div_ceil(CONCURRENCY).max(1);
-    let asked: Vec<&Workload> = asked.into_iter().step_by(stride).collect();
+    // The first of each namespace, then the second of each, and so on. A long debounce delays the answer.
+    asked.sort_by_key(|it| it.policy.pacing.debounce);
+    let mut places = BTreeMap::new();
+    asked.sort_by_cached_key(|it| {
+        *places
+            .entry(&it.id.namespace)
+            .and_modify(|it| *it += 1)
+            .or_insert(0)
+    });
+    asked.truncate(CONCURRENCY);
     let answers = join_all(asked.iter().map(|it| is_answered(session, &it.id))).await;
     let mut answers = asked.into_iter().zip(answers);
     answers.find_map(|(workload, is_answered)| is_answered.then_some(&workload.id))

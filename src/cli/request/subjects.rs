@@ -17,6 +17,8 @@ use crate::decide::usage;
 use crate::engine::record_of;
 use crate::fingerprint::{Name, SourceId, Workload, WorkloadId};
 
+const NOT_APPLIED: &str = "apply the manifests first, or give their namespace with -n";
+
 /// With `is_all`, the workloads that the controller does not watch are left out, and are no error.
 pub async fn find(
     session: &Session,
@@ -63,18 +65,43 @@ pub async fn find(
 /// The opted-in workloads among `manifests`, and the users of the sources among them.
 pub async fn of_manifests(session: &Session, manifests: &[Value]) -> anyhow::Result<Vec<Workload>> {
     check_mode(session)?;
+    if manifests.is_empty() {
+        bail!("the selector matches none of the manifests");
+    }
     let (sources, held) = sort_input(session, manifests);
     let reads = stream::iter(&held).map(|(id, (_, manifest))| applied(session, id, manifest));
     let held: Vec<Option<Workload>> = reads.buffered(CONCURRENCY).try_collect().await?;
     let held = held.into_iter().flatten().collect();
-    let workloads = with_users(session, held, sources.into_keys().collect(), false).await?;
+    let sources = Vec::from_iter(sources.into_keys());
+    let workloads = with_users(session, held, sources.clone(), false).await?;
     if workloads.is_empty() {
+        check_some_exist(session, &sources).await?;
         session.note(format!(
             "these manifests hold or feed no workload that has opted in; those without a namespace were looked for in {}",
             session.namespace
         ));
     }
     Ok(workloads)
+}
+
+/// If none of the sources is there, the manifests went to another namespace, or nowhere.
+async fn check_some_exist(session: &Session, sources: &[SourceId]) -> anyhow::Result<()> {
+    let mut inventory = Inventory::default();
+    session
+        .stock(&mut [&mut inventory], sources.iter().cloned())
+        .await?;
+    let find = |exists| {
+        sources
+            .iter()
+            .find(|id| inventory.facts(id).exists == Some(exists))
+    };
+    match (find(true), find(false)) {
+        (None, Some(id)) => bail!(
+            "there is no {id} {}; {NOT_APPLIED}",
+            place(Some(&id.namespace))
+        ),
+        _ => Ok(()),
+    }
 }
 
 /// The live workload of a manifest, if a controller looks after it.
@@ -105,9 +132,7 @@ async fn applied(
             session.note(format!("there is no {id} {place}, so it is not waited for"));
             Ok(None)
         }
-        Reading::Missing => bail!(
-            "there is no {id} {place}; apply the manifests first, or give their namespace with -n"
-        ),
+        Reading::Missing => bail!("there is no {id} {place}; {NOT_APPLIED}"),
         Reading::Forbidden => bail!("you may not read {id} {place}"),
     }
 }

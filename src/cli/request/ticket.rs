@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -13,9 +13,9 @@ use crate::act::dry_run::changes_template;
 use crate::api::Patch;
 use crate::cli::cluster::{CONTESTED, MUTATING_ADMISSION, RecordWarnings, Session};
 use crate::cli::state::{Standing, is_managed};
-use crate::engine::{Report, Snapshot, State, record_of};
+use crate::engine::{Report, Snapshot, State, reasons, record_of};
 use crate::fingerprint::{Name, RELEASE_VERB, REQUEST_ANNOTATION, Workload};
-use crate::pace::Reason;
+use crate::pace::{Reason, WaitClass};
 
 /// A running controller answers at once, unless a debounce is under way.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -58,6 +58,8 @@ enum Stage {
         replaced: Option<Name>,
     },
     Answered,
+    /// We may not send it. The record tells of a change once the debounce is over.
+    Forbidden,
     /// At this version, the request would have restarted the workload.
     Withheld(u64),
 }
@@ -83,9 +85,12 @@ fn last_restart(workload: &Workload) -> Option<Timestamp> {
 
 /// Whether it waits because its content has failed in another workload.
 pub fn is_halted(standing: &Standing) -> bool {
-    [Reason::Halted, Reason::ClusterHalted]
-        .map(Reason::as_str)
-        .contains(&standing.reason)
+    class_of(standing) == Some(WaitClass::Halted)
+}
+
+fn class_of(standing: &Standing) -> Option<WaitClass> {
+    let reason = reasons().find(|it| it.as_str() == standing.reason);
+    reason.map(Reason::class)
 }
 
 /// A token that no other request has.
@@ -197,8 +202,11 @@ impl Ticket {
             }
             Err(error) if error.is_forbidden() && self.purpose == Purpose::Wait => {
                 let kind = id.kind.resource();
-                session.note(format!("you may not patch {kind}, so this goes by their records alone, which may lag a change made just now"));
-                self.stage = Stage::Answered;
+                if let Some(absence) = session.installation.absence() {
+                    bail!("you may not patch {kind}, and their records prove nothing: {absence}");
+                }
+                session.note(format!("you may not patch {kind}, so this waits for the debounce and then goes by their records alone"));
+                self.stage = Stage::Forbidden;
             }
             Err(error)
                 if error.is_conflict() || error.is_not_found() || error.code() == Some(429) => {}
@@ -214,9 +222,9 @@ impl Ticket {
     /// A restart that is due comes within the debounce, and the request can follow it. After that,
     /// only an Event would tell of a restart that waits.
     async fn read_warnings_if_withheld(&mut self, session: &Session) {
-        let (id, debounce) = (&self.workload.id, self.workload.policy.pacing.debounce);
+        let id = &self.workload.id;
         if matches!(self.stage, Stage::Withheld(_))
-            && self.began.elapsed() >= debounce.saturating_add(PATIENCE)
+            && !self.may_be_debouncing()
             && self.warning.iter().all(|(at, _)| at.elapsed() >= PATIENCE)
         {
             session.note(format!(
@@ -268,7 +276,9 @@ impl Ticket {
             Report::new(Failed, MUTATING_ADMISSION, WOULD_RESTART)
         } else if is_withheld && self.warning.is_none() {
             Report::new(Waiting, MUTATING_ADMISSION, WOULD_RESTART)
-        } else if self.stage != Stage::Answered && !is_withheld {
+        } else if self.stage == Stage::Forbidden && self.may_be_debouncing() {
+            Report::new(Waiting, Reason::Debounce.as_str(), "")
+        } else if matches!(self.stage, Stage::Unsent | Stage::Sent { .. }) {
             Report::new(Waiting, UNANSWERED, self.silence())
         } else if self.purpose == Purpose::Release {
             return self.after_release(standing);
@@ -284,7 +294,7 @@ impl Ticket {
         };
         let mut standing = standing.amended(report);
         // An undo is a verdict on the content, and no wait will get it rolled out.
-        if standing.reason == Reason::Undone.as_str() {
+        if class_of(&standing) == Some(WaitClass::Undone) {
             standing.state = Failed;
         }
         let answer = match standing.state {
@@ -296,11 +306,15 @@ impl Ticket {
         (answer, standing)
     }
 
+    /// Whether a change made just before the command may have yet to reach the record.
+    fn may_be_debouncing(&self) -> bool {
+        let debounce = self.workload.policy.pacing.debounce;
+        self.began.elapsed() < debounce.saturating_add(PATIENCE)
+    }
+
     /// Empty while the silence is nothing unusual.
     fn silence(&self) -> String {
-        let debounce = self.workload.policy.pacing.debounce;
-        let may_be_debouncing = self.purpose == Purpose::Wait
-            && self.began.elapsed() < debounce.saturating_add(PATIENCE);
+        let may_be_debouncing = self.purpose == Purpose::Wait && self.may_be_debouncing();
         match (self.began.elapsed() < PATIENCE, may_be_debouncing) {
             (true, _) => String::new(),
             (false, true) => {

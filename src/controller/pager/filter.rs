@@ -73,17 +73,26 @@ impl AlertFilter {
         if self.mode == AlertMode::Each {
             return true;
         }
-        if self.mode == AlertMode::Summary
-            && let Some(spread) = self.join(changes)
-        {
-            spread.begin(workload);
-            if spread.failed.is_some() {
+        if self.mode == AlertMode::Summary && self.join(changes).is_some() {
+            // A fix that fails too is in a spread of its own, beside the one that it was to mend.
+            let is_news =
+                |it: &&mut Spread| it.failed.is_none() && Change::any_shared(&it.changes, changes);
+            let mut unfailed = self.spreads.iter_mut().filter(is_news).peekable();
+            if unfailed.peek().is_none() {
                 return false;
             }
-            spread.failed = Some(workload.id.clone());
+            for spread in unfailed {
+                spread.begin(workload);
+                spread.failed = Some(workload.id.clone());
+            }
         }
         self.failing.insert(workload.id.clone(), subject(workload));
         true
+    }
+
+    /// For a person's undo. After a failure that has been told, it is no second failure.
+    pub fn reverted(&mut self, workload: &Workload, changes: &[Change]) -> bool {
+        !self.failing.contains_key(&workload.id) && self.failed(workload, changes)
     }
 
     /// A rollout may have begun under the last leader, or have waited long for its owner.
@@ -247,6 +256,26 @@ mod tests {
         assert!(filter.failed(&a, &changes));
         assert!(review(&mut filter, &[(&b, Succeeded)]).is_empty());
         assert!(!filter.awaits_an_ending());
+    }
+
+    #[test]
+    fn a_fix_that_fails_is_told_although_another_workload_keeps_the_first_failure_open() {
+        let (mut filter, [a, b], first) = scene(AlertMode::Summary);
+        assert_eq!([&b, &a].map(|it| filter.failed(it, &first)), [true, false]);
+        let fix = [Change::of_unknown_keys(configmap("fix"))];
+        assert!(filter.restarted(&a, &fix));
+        assert!(filter.failed(&a, &[&fix[..], &first].concat()));
+        assert!(review(&mut filter, &[(&a, Failed), (&b, Failed)]).is_empty());
+    }
+
+    #[test]
+    fn an_undo_pages_only_if_no_failure_came_before_it() {
+        let (mut filter, [a, b], changes) = scene(AlertMode::Failures);
+        assert!(filter.failed(&a, &changes));
+        assert_eq!(
+            [&a, &b].map(|it| filter.reverted(it, &changes)),
+            [false, true]
+        );
     }
 
     #[test]

@@ -23,7 +23,7 @@ use crate::text::{printable, truncate};
 use crate::watch::{List, Query};
 
 /// The alerts behind a failure's wait for it, so this bounds their delay too.
-const PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
 const MAX_CONCURRENT: usize = 4;
 const MAX_DETAIL_BYTES: usize = 200;
 

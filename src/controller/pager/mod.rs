@@ -114,14 +114,14 @@ impl Pager {
             Notice::Finished {
                 outcome: Outcome::Reverted,
                 detail,
-            } if self.filter.failed(workload, &engine.causes_of(id)) => {
+            } if self.filter.reverted(workload, &engine.causes_of(id)) => {
                 self.tell_undo(engine, id, outcome(subject(workload), false, detail));
             }
             Notice::RolledBack { failure } => {
                 let has_said_so = self.undos.remove(id).is_some_and(|it| it.send(()).is_ok());
                 let is_news = match failure {
                     Some(_) => self.filter.undone(id, has_said_so),
-                    None => self.filter.failed(workload, &engine.causes_of(id)),
+                    None => self.filter.reverted(workload, &engine.causes_of(id)),
                 };
                 if is_news {
                     let detail = failure.clone().unwrap_or_else(|| notice.text(id));
@@ -245,8 +245,9 @@ impl Pager {
         }
     }
 
+    /// An inquiry that is under way gets its time besides, since the next leader tells no failure again.
     pub async fn flush(&self, limit: Duration) {
-        self.alerts.flush(limit).await;
+        self.alerts.flush(limit + inquiry::PATIENCE).await;
     }
 }
 

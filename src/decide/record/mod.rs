@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub(crate) use pacing::WaitClass;
 pub use pacing::{Flap, Reason};
 pub(crate) use restart::{CanaryRef, Causes, Fallback, Pending, Pinned, Requested};
 pub use restart::{LastRestart, Outcome};

@@ -33,7 +33,60 @@ pub enum Reason {
     Other = 17,
 }
 
+/// What a wait means for the people who look after the workload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum WaitClass {
+    /// It was asked for, or ends with time.
+    Planned,
+    /// It ends when the canary has passed.
+    BehindCanary,
+    /// It ends when a slot is free.
+    InLine,
+    /// It does not end until someone mends something.
+    Obstructed,
+    /// The content has failed in another workload.
+    Halted,
+    /// The content has failed in this workload.
+    Undone,
+}
+
+impl WaitClass {
+    pub fn needs_a_person(self) -> bool {
+        self == Self::Obstructed || self.has_failed_content()
+    }
+
+    pub fn has_failed_content(self) -> bool {
+        matches!(self, Self::Halted | Self::Undone)
+    }
+}
+
 impl Reason {
+    pub(crate) const fn class(self) -> WaitClass {
+        match self {
+            Self::Debounce
+            | Self::Notify
+            | Self::Hold
+            | Self::Suspended
+            | Self::ActiveRun
+            | Self::MinInterval
+            | Self::Window
+            | Self::After
+            | Self::Hook
+            | Self::Other => WaitClass::Planned,
+            Self::Canary | Self::ClusterCanary => WaitClass::BehindCanary,
+            Self::Concurrency => WaitClass::InLine,
+            Self::InvalidAnnotation
+            | Self::MissingSource
+            | Self::Flapping
+            | Self::Refused
+            | Self::AfterUnknown
+            | Self::AfterCycle
+            | Self::Pinned => WaitClass::Obstructed,
+            Self::Halted | Self::ClusterHalted => WaitClass::Halted,
+            Self::Undone => WaitClass::Undone,
+        }
+    }
+
     pub const fn as_str(self) -> &'static str {
         match self {
             Self::Debounce => "debounce",

@@ -13,6 +13,7 @@ use crate::pace::later;
 const PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 struct ListProgress {
     /// When it began, or last got further.
     advanced: Timestamp,
@@ -21,6 +22,7 @@ struct ListProgress {
 }
 
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct WorkloadLists {
     under_way: BTreeMap<Watch, ListProgress>,
     /// The watches that the others go on without, and whether a Warning has said so.

@@ -101,7 +101,7 @@ impl Pass<'_> {
                 Progress::Complete
             }
             Delivery::Evict => Progress::Rolling,
-            Delivery::Trigger(_) => self.progress_of_run(last.marker.as_ref()),
+            Delivery::Trigger(_) => self.progress_of_run(last),
             Delivery::Notify => return false,
         };
         let pause = workload.policy.pacing.pause_period.unwrap_or_default();
@@ -147,9 +147,9 @@ impl Pass<'_> {
             .settings
             .rollout_timeout
             .saturating_add(self.bake_period());
-        match rollout.map(|it| Delivery::of_past(workload, it)) {
-            Some(Delivery::Field(_) | Delivery::Evict) => timeout,
-            _ => timeout.saturating_add(workload.status.timed_pauses),
+        match rollout.is_some_and(|it| Delivery::of_past(workload, it).keeps_revision()) {
+            true => timeout,
+            false => timeout.saturating_add(workload.status.timed_pauses),
         }
     }
 

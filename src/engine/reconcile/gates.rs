@@ -12,7 +12,7 @@ use crate::engine::rollout::Rollout;
 use crate::engine::state::WorkloadState;
 use crate::fingerprint::SourceId;
 use crate::pace::canary::Rank;
-use crate::pace::{Blocked, Reason, Until, later, order, rules};
+use crate::pace::{Blocked, Reason, Until, WaitClass, later, order, rules};
 
 pub struct Gate {
     pub reasons: &'static [Reason],
@@ -73,6 +73,11 @@ pub const GATES: &[Gate] = {
         gate(&[Concurrency],       Passes, Turn,       concurrency),
     ]
 };
+
+/// Every reason for which a restart can wait.
+pub fn reasons() -> impl Iterator<Item = Reason> {
+    GATES.iter().flat_map(|gate| gate.reasons).copied()
+}
 
 impl Basis {
     pub fn of(reason: Reason) -> Self {
@@ -135,10 +140,10 @@ impl<'a> Applicant<'a> {
             return None;
         }
         // To wait for a better canary is no reason to rank lower.
-        let is_own = |gate: &&Gate| {
-            matches!(gate.basis, Basis::Workloads | Basis::Controller)
-                && gate.reasons != [Reason::ClusterCanary]
-        };
+        let is_turn =
+            |it: &Reason| matches!(it.class(), WaitClass::BehindCanary | WaitClass::InLine);
+        let is_own =
+            |gate: &&Gate| gate.basis != Basis::Timing && !gate.reasons.iter().any(is_turn);
         let held_by = GATES.iter().filter(is_own).find_map(|gate| self.at(gate));
         // A held workload with `after` makes no offer, since its target might wait for it in turn.
         let is_ordered = !self.state.workload.policy.pacing.after.is_empty();
@@ -188,7 +193,7 @@ fn notify(it: &Applicant) -> Result<(), Blocked> {
 
 /// Pods that are replaced within their revision get its snapshots again.
 fn pinned(it: &Applicant) -> Result<(), Blocked> {
-    let keeps_revision = matches!(it.state.delivery(), Delivery::Evict | Delivery::Field(_));
+    let keeps_revision = it.state.delivery().keeps_revision();
     match it.state.first_pinned_change().filter(|_| keeps_revision) {
         Some(Change { source, .. }) => Err(Blocked::new(
             Reason::Pinned,

@@ -2,7 +2,7 @@
 
 use super::{Need, Pass, Step, deliver};
 use crate::accessor::Progress;
-use crate::decide::record::Outcome;
+use crate::decide::record::{LastRestart, Outcome};
 use crate::engine::cluster::Cluster;
 use crate::engine::state::WorkloadState;
 use crate::engine::unmanaged::RunState;
@@ -67,7 +67,21 @@ impl Pass<'_> {
         !is_lacking
     }
 
-    pub(super) fn progress_of_run(&mut self, name: Option<&Name>) -> Progress {
+    /// Whether a run has completed since `last` began, on the same content.
+    fn has_later_success(&self, last: &LastRestart) -> bool {
+        let mut runs = self.cluster.unmanaged.runs_of(&self.state.workload);
+        !self.state.staleness.is_stale()
+            && runs.any(|(_, it)| {
+                it.progress == Progress::Complete && it.run.created > last.at.as_second()
+            })
+    }
+
+    pub(super) fn progress_of_run(&mut self, last: &LastRestart) -> Progress {
+        // A run that has failed never recovers, but its CronJob does.
+        if last.outcome == Outcome::Failed && self.has_later_success(last) {
+            return Progress::Complete;
+        }
+        let name = last.marker.as_ref();
         let progress = name.and_then(|name| Some(self.run(name)?.progress.clone()));
         // While Jobs cannot be listed, a run that we do not see has not been deleted.
         let is_awaited = self.state.delivering.awaits_run || self.watch_of_jobs().refused;

@@ -318,20 +318,7 @@ impl Model {
     /// Returns the new version, or `None` if the precondition fails.
     pub fn patch(&mut self, name: &str, patch: &Patch) -> Option<u64> {
         let before = &self.workloads[name].object;
-        let mut after = before.clone();
-        match patch {
-            Patch::Merge(patch) => json_patch::merge(&mut after, patch),
-            Patch::Json(patch) => {
-                json_patch::patch(
-                    &mut after,
-                    &serde_json::from_value::<json_patch::Patch>(patch.clone()).unwrap(),
-                )
-                .ok()?;
-            }
-        }
-        if after["metadata"]["resourceVersion"] != before["metadata"]["resourceVersion"] {
-            return None;
-        }
+        let after = patched(before, patch)?;
         let restarts = ["template", "restartAt"]
             .iter()
             .any(|it| after["spec"][it] != before["spec"][it]);
@@ -369,4 +356,17 @@ impl Model {
         object["metadata"]["resourceVersion"] = self.version.to_string().into();
         self.workload_events.push_back(object.clone());
     }
+}
+
+/// The object as the API server would store it, or `None` if the precondition fails.
+pub fn patched(before: &Value, patch: &Patch) -> Option<Value> {
+    let mut after = before.clone();
+    match patch {
+        Patch::Merge(patch) => json_patch::merge(&mut after, patch),
+        Patch::Json(patch) => {
+            let patch = serde_json::from_value::<json_patch::Patch>(patch.clone()).unwrap();
+            json_patch::patch(&mut after, &patch).ok()?;
+        }
+    }
+    (after["metadata"]["resourceVersion"] == before["metadata"]["resourceVersion"]).then_some(after)
 }

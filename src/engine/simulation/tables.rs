@@ -206,3 +206,15 @@ fn the_manual_lists_the_gates_in_order_and_says_which_a_release_passes() {
         gates.collect::<Vec<_>>()
     );
 }
+
+#[test]
+fn the_charts_rule_fires_for_each_wait_that_needs_a_person_and_no_other() {
+    let rules = include_str!("../../../charts/reroll/templates/prometheusrule.yaml");
+    let pattern = rules.split_once("reason=~\"").unwrap().1;
+    let mut listed = Vec::from_iter(pattern.split_once('"').unwrap().0.split('|'));
+    let urgent = crate::engine::reasons().filter(|it| it.class().needs_a_person());
+    let mut urgent = Vec::from_iter(urgent.map(Reason::as_str));
+    listed.sort_unstable();
+    urgent.sort_unstable();
+    assert_eq!(listed, urgent);
+}

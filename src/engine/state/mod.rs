@@ -77,6 +77,7 @@ pub enum Clearance {
     Expired,
 }
 
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct WorkloadState {
     /// The latest view, without the text of its record.
     pub workload: Arc<Workload>,
@@ -99,6 +100,7 @@ pub struct WorkloadState {
 
 /// When things reached us.
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct Observed {
     pub first: Timestamp,
     /// The arrival of the latest view, and that of the present `reroll/request`.
@@ -123,6 +125,7 @@ pub struct Observed {
 
 /// The parts of a restart that go on outside the workload.
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct Delivering {
     /// The order that the evictor has.
     pub eviction: Option<Box<Eviction>>,
@@ -139,6 +142,7 @@ pub struct Delivering {
 }
 
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct ReplacementCheck {
     /// The workload's resourceVersion when we last asked. Replacing a pod changes its status.
     pub asked_at: u64,
@@ -161,6 +165,7 @@ impl ReplacementCheck {
 
 /// What users have been told, and are yet to be.
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct Told {
     /// Drained by the engine after each step.
     pub notices: Vec<Notice>,

@@ -51,6 +51,7 @@ impl BodyDigest {
 }
 
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct StoredRecord {
     /// The newest record that we wrote or read. It outranks any older one that comes back.
     newest: Option<RecordVersion>,

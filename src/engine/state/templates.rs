@@ -21,6 +21,7 @@ pub enum TemplateChange {
     Partial,
 }
 
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct TemplateHistory {
     /// The earlier templates that may still have pods, oldest first; `None` if we do not know all.
     lingering: Option<Vec<Digest>>,

@@ -91,6 +91,7 @@ pub struct Refusal {
 }
 
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 struct Failures {
     backoff: Backoff,
     errors: u32,
@@ -100,6 +101,7 @@ struct Failures {
 }
 
 #[derive(Default)]
+#[cfg_attr(test, derive(Clone, Debug))]
 pub struct Writes {
     /// When the latest write began.
     pub began: Timestamp,

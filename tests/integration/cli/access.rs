@@ -166,3 +166,39 @@ fn a_reader_can_wait_but_not_release() {
     assert_says(&output.stderr, &["you may not patch deployments"]);
     output.ok();
 }
+
+#[test]
+fn a_reader_does_not_take_the_record_from_before_a_change_for_its_outcome() {
+    let ns = Namespace::new();
+    let (config, web) = ns.app(deployment("web").annotate("reroll/debounce", "2s"));
+    let _reroll = start(ns.reroll());
+    web.await_adoption();
+    web.roll_out();
+    let reader = Developer::with_verbs(&ns, "reader", "get,list");
+
+    config.set("mode", "bad");
+    let wait = Running::spawn(&mut reader.command(&["wait", "deploy/web"]));
+    web.await_restarts(1);
+    web.miss_deadline();
+
+    assert_fails(wait.finish(), 1, &["deployment/web failed"]);
+}
+
+#[test]
+fn a_gate_does_not_pass_for_kinds_that_its_user_cannot_list() {
+    let ns = Namespace::new();
+    let (_, web) = config_and_user(&ns);
+    let _reroll = start(ns.reroll());
+    web.await_adoption();
+    web.roll_out();
+    let developer = Developer::with_verbs(&ns, "deployer", "get,list,watch,patch");
+
+    let blind = developer.command(&["wait", "--all"]).run();
+
+    assert_fails(
+        blind,
+        1,
+        &["you may not list", "statefulsets", "cannot be vouched for"],
+    );
+    developer.command(&["wait", "deploy/web"]).run().ok();
+}

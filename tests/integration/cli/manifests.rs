@@ -61,11 +61,13 @@ fn input_that_proves_nothing_does_not_pass() {
         1,
         &["there is no deployment/web", "-n"],
     );
-    let idle = wait(&[
-        secret("db").data("password", "hunter2"),
-        job("ended").auto(),
-        deployment("plain"),
-    ]);
+    let db = secret("db").data("password", "hunter2");
+    let unused = [db.clone(), job("ended").auto(), deployment("plain")];
+    assert_fails(wait(&unused), 1, &["there is no secret/db", "-n"]);
+    ns.create(db);
+    let mistyped = ns.ask(&["wait", "-f", "-", "-l", "app=wbe"], &documents(&unused));
+    assert_fails(mistyped, 1, &["matches none"]);
+    let idle = wait(&unused);
     assert_says(
         &idle.stderr,
         &["there is no job/ended", "hold or feed no workload"],
@@ -85,4 +87,27 @@ fn input_that_proves_nothing_does_not_pass() {
         1,
         &["cannot be combined"],
     );
+}
+
+#[test]
+fn settings_that_someone_else_has_published_cannot_open_the_gate() {
+    let (ns, tenant) = (Namespace::new(), Namespace::new());
+    let (_, web) = config_and_user(&ns);
+    let reroll = start(ns.reroll());
+    web.await_adoption();
+    web.roll_out();
+    let mut forged = settings_of(&reroll).get();
+    forged["metadata"] = json!({"name": "reroll-settings", "labels": forged["metadata"]["labels"]});
+    tenant.create(Manifest {
+        kind: CONFIG_MAP,
+        json: forged,
+    });
+
+    let doubt = eventually_some("the server's cache to show them", || {
+        Some(ns.cli(&["wait", "--all"])).filter(|it| it.code != Some(0))
+    });
+    assert_fails(doubt, 1, &[tenant.name(), "--controller-namespace"]);
+    let home = reroll.home().name();
+    ns.cli(&["wait", "--all", "--controller-namespace", home])
+        .ok();
 }
