@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::subject::Product;
+use crate::subject::{Product, Subject};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -13,6 +13,7 @@ pub enum Figure {
     StartMemory,
     StartCpu,
     StartTime,
+    SecondStartCpu,
     SecondStartTime,
     Latency,
     LatencyFloor,
@@ -33,6 +34,8 @@ pub enum Figure {
     SnapshotDelay,
     MemoryWithoutOperators,
     OperatorsMemory,
+    ShortQueueCpu,
+    LongQueueCpu,
     SoakEdits,
     SoakRestarts,
     SoakMiddleMemory,
@@ -49,6 +52,7 @@ impl Figure {
             Self::StartMemory => "Peak memory to start and adopt, MiB",
             Self::StartCpu => "CPU to start and adopt, s",
             Self::StartTime => "Time to start and adopt, s",
+            Self::SecondStartCpu => "CPU to start again, s",
             Self::SecondStartTime => "Time to start again, s",
             Self::Latency => "Edit to patched template, median ms",
             Self::LatencyFloor => "The floor beside it, median ms",
@@ -69,6 +73,8 @@ impl Figure {
             Self::SnapshotDelay => "A new revision to its snapshots, median ms",
             Self::MemoryWithoutOperators => "Peak memory beside 10,600 pods, with no preset, MiB",
             Self::OperatorsMemory => "The same, with 200 resources that 600 of them describe, MiB",
+            Self::ShortQueueCpu => "CPU per paced rollout, when one edit reaches 200, ms",
+            Self::LongQueueCpu => "The same, when it reaches 2,000, ms",
             Self::SoakEdits => "Soak: edits to sources in use",
             Self::SoakRestarts => "Soak: restarts",
             Self::SoakMiddleMemory => "Soak: anonymous memory in the middle third, MiB",
@@ -96,12 +102,47 @@ pub struct Results {
 pub struct Column {
     pub name: String,
     pub product: Product,
+    /// The medians, where there were several turns.
     pub figures: Figures,
+    #[serde(default)]
+    pub turns: Vec<Figures>,
     /// Anonymous MiB at even steps through the soak.
     pub soak_memory: Vec<f64>,
 }
 
 impl Column {
+    pub fn new(subject: &Subject) -> Self {
+        Self {
+            name: subject.name.clone(),
+            product: subject.product,
+            figures: Figures::new(),
+            turns: Vec::new(),
+            soak_memory: Vec::new(),
+        }
+    }
+
+    pub fn add_turn(&mut self, turn: Figures) {
+        let measured = Vec::from_iter(turn.keys().copied());
+        self.turns.push(turn);
+        for figure in measured {
+            let median = quantile(&self.samples(figure), 0.5);
+            self.figures.insert(figure, median);
+        }
+    }
+
+    /// The least and the most that a turn has measured, if they differ.
+    pub fn spread(&self, figure: Figure) -> Option<(f64, f64)> {
+        let samples = self.samples(figure).into_iter();
+        let least = samples.clone().reduce(f64::min)?;
+        let most = samples.reduce(f64::max)?;
+        (least < most).then_some((least, most))
+    }
+
+    fn samples(&self, figure: Figure) -> Vec<f64> {
+        let samples = self.turns.iter().filter_map(|turn| turn.get(&figure));
+        samples.copied().collect()
+    }
+
     pub fn get(&self, figure: Figure) -> Option<f64> {
         self.figures.get(&figure).copied()
     }

@@ -14,6 +14,7 @@ mod operators;
 mod options;
 mod pinned;
 mod population;
+mod queue;
 mod run;
 mod scenarios;
 mod soak;
@@ -60,7 +61,7 @@ async fn main() -> Result<()> {
         scale: options.scale,
         kubernetes: version["gitVersion"].as_str().unwrap_or("?").to_owned(),
         hardware: hardware()?,
-        columns: Vec::new(),
+        columns: subjects.iter().map(Column::new).collect(),
     };
     // A controller that fails late does not cost the figures that were taken before.
     let outcome = if options.rows.contains(&Row::Deploys) {
@@ -82,19 +83,16 @@ async fn measure(
     stage: &Stage,
     subjects: &[Subject],
     options: &Options,
-    columns: &mut Vec<Column>,
+    columns: &mut [Column],
 ) -> Result<()> {
     progress("filling the cluster");
     stage.population.fill(&stage.client).await?;
-    for subject in subjects {
-        progress(&format!("measuring {}", subject.name));
-        let figures = scenarios::measure(stage, subject, &options.rows).await;
-        columns.push(Column {
-            name: subject.name.clone(),
-            product: subject.product,
-            figures: figures.context(subject.name.clone())?,
-            soak_memory: Vec::new(),
-        });
+    for turn in 1..=options.turns {
+        for (subject, column) in subjects.iter().zip(&mut *columns) {
+            progress(&format!("measuring {}, turn {turn}", subject.name));
+            let figures = scenarios::measure(stage, subject, &options.rows).await;
+            column.add_turn(figures.context(subject.name.clone())?);
+        }
     }
     if options.rows.contains(&Row::Soak) {
         let length = Duration::from_mins(options.soak_minutes.into());
@@ -116,6 +114,15 @@ async fn measure(
             column.figures.extend(figures);
         }
         population::remove_large_secrets(&stage.client).await?;
+    }
+    if options.rows.contains(&Row::Queue) {
+        for (subject, column) in subjects.iter().zip(&mut *columns) {
+            progress(&format!("measuring {} with long queues", subject.name));
+            let figures = queue::measure(stage, subject).await;
+            column
+                .figures
+                .extend(figures.context(subject.name.clone())?);
+        }
     }
     if options.rows.contains(&Row::Operators) {
         for (subject, column) in subjects.iter().zip(&mut *columns) {
@@ -145,23 +152,18 @@ async fn measure_deploys(
     stage: &Stage,
     subjects: &[Subject],
     options: &Options,
-    columns: &mut Vec<Column>,
+    columns: &mut [Column],
 ) -> Result<()> {
     progress("filling the cluster");
     let fleet = Fleet::create(stage, options.scale).await?;
     let limit = Duration::from_secs(options.deploy_seconds.into());
-    for subject in subjects {
+    for (position, (subject, column)) in subjects.iter().zip(columns).enumerate() {
         progress(&format!("measuring {}", subject.name));
-        if !columns.is_empty() {
+        if position > 0 {
             fleet.reset().await?;
         }
         let figures = deploys::measure(stage, &fleet, subject, limit).await;
-        columns.push(Column {
-            name: subject.name.clone(),
-            product: subject.product,
-            figures: figures.context(subject.name.clone())?,
-            soak_memory: Vec::new(),
-        });
+        column.figures = figures.context(subject.name.clone())?;
     }
     Ok(())
 }

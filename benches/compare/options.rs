@@ -34,6 +34,9 @@ pub struct Options {
         default_value = "idle,unrelated,restart,latency,fan-out,downtime"
     )]
     pub rows: Vec<Row>,
+    /// How often each controller goes through the default rows; the table has medians and ranges
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=99))]
+    pub turns: u32,
     /// How long the soak lasts
     #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..=1440))]
     pub soak_minutes: u32,
@@ -81,6 +84,8 @@ pub enum Row {
     Pinned,
     /// Memory with 200 resources of an operator, beside 10,000 other pods; takes one reroll
     Operators,
+    /// CPU per rollout behind the halt and a cap, when one edit reaches 200 and 2,000; takes one reroll
+    Queue,
     /// Memory under steady churn
     Soak,
     /// How much an install and a halt delay an unrelated deploy; runs alone, and without peers
@@ -113,9 +118,11 @@ impl Options {
             );
         }
         ensure!(
-            !(self.rows.contains(&Row::Pinned) || self.rows.contains(&Row::Operators))
+            ![Row::Pinned, Row::Operators, Row::Queue]
+                .iter()
+                .any(|row| self.rows.contains(row))
                 || subjects.iter().all(|s| s.product == Product::Reroll) && subjects.len() <= 1,
-            "the rows pinned and operators leave objects behind: give them one reroll, and no peer"
+            "the rows pinned, operators and queue leave objects behind: give them one reroll, and no peer"
         );
         for (position, subject) in subjects.iter().enumerate() {
             let name = &subject.name;

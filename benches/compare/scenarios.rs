@@ -54,6 +54,10 @@ pub async fn measure(stage: &Stage, subject: &Subject, rows: &[Row]) -> Result<F
         let (second_life, lost) = downtime(stage, subject).await?;
         figures.extend([
             (Figure::Lost, lost as f64),
+            (
+                Figure::SecondStartCpu,
+                second_life.process.cpu()?.as_secs_f64(),
+            ),
             (Figure::SecondStartTime, second_life.start_up.as_secs_f64()),
         ]);
         peak = peak.max(second_life.process.peak_mib()?);

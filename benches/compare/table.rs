@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::iter::once;
 
-use crate::figures::{Column, Results, show};
+use crate::figures::{Column, Figure, Results, show};
 use crate::targets::judge;
 
 pub fn render(results: &Results, baseline: Option<&Results>) -> String {
@@ -26,10 +26,18 @@ fn figures(results: &Results) -> String {
     let mut text = head(once(format!("At scale {}", results.scale)).chain(names));
     let measured: BTreeSet<_> = columns().flat_map(|c| c.figures.keys().copied()).collect();
     for figure in measured {
-        let values = columns().map(|column| column.get(figure).map(show).unwrap_or_default());
+        let values = columns().map(|column| cell(column, figure));
         text += &row(once(figure.label().to_owned()).chain(values));
     }
     text
+}
+
+fn cell(column: &Column, figure: Figure) -> String {
+    let median = column.get(figure).map(show).unwrap_or_default();
+    match column.spread(figure) {
+        Some((least, most)) => format!("{median} ({}–{})", show(least), show(most)),
+        None => median,
+    }
 }
 
 fn verdicts(build: &Column, results: &Results, baseline: Option<&Results>) -> String {

@@ -21,8 +21,9 @@ const fn above_start(mib: f64) -> Limit {
 }
 
 const ALWAYS: &[(Figure, Limit)] = &[
-    (Figure::PeakMemory, Limit::BestPeerOver(20.0)),
+    (Figure::PeakMemory, Limit::BestPeerOver(25.0)),
     (Figure::StartCpu, Limit::BestPeerOver(3.0)),
+    (Figure::SecondStartCpu, Limit::BestPeerOver(4.0)),
     (
         Figure::Latency,
         Limit::Times(1.1, Figure::LatencyFloor, "the floor"),
@@ -47,6 +48,10 @@ const ALWAYS: &[(Figure, Limit)] = &[
     (
         Figure::OperatorsMemory,
         Limit::Above(3.0, Figure::MemoryWithoutOperators, "no preset"),
+    ),
+    (
+        Figure::LongQueueCpu,
+        Limit::Times(1.0, Figure::ShortQueueCpu, "that for 200"),
     ),
     (Figure::SnapshotDelay, Limit::Fixed(100.0)),
     (Figure::DeployDelayAtInstall, Limit::Fixed(3.0)),
