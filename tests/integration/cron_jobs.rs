@@ -211,7 +211,8 @@ fn the_outcome_of_a_run_is_the_cron_jobs() {
 #[test]
 fn a_failed_run_is_mended_by_a_later_run_and_not_by_an_earlier_one() {
     let ns = Namespace::new();
-    let (config, report) = ns.app(cron_job("report"));
+    let once = json!({"jobTemplate": {"spec": {"backoffLimit": 0}}});
+    let (config, report) = ns.app(cron_job("report").spec(once));
     let earlier = scheduled_run(&report, "earlier");
     let _reroll = ns.reroll().adopting([&report]);
     config.set("mode", "b");
