@@ -1,16 +1,18 @@
 //! The faults, and how each is brought about and ended.
 
+use std::fmt::Debug;
 use std::time::Duration;
 
 use fastrand::Rng;
+use futures::future::join_all;
 use rustix::process::Signal;
+use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::objects::{self, RESOURCES};
-use super::oracle::Fact;
+use super::objects;
 use super::replica::Replica;
-use super::round::Round;
 use super::server::unless;
+use super::site::Site;
 use crate::proxy::{Fault, Injection, Match, Verb};
 
 /// How long a fault that needs a request waits for one.
@@ -19,7 +21,21 @@ const AMBUSH: Duration = Duration::from_secs(4);
 /// A restart stops all rounds for many seconds, so only every so many decks hold one.
 const DECKS_PER_SERVER_RESTART: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// A round, as the faults see it.
+pub trait Scene {
+    /// The plurals whose watches, and whose writes, are worth breaking.
+    const WATCHED: &[&str];
+    const WRITTEN: &[&str];
+
+    fn site(&self) -> &Site;
+    /// The latest revision of etcd that the round knows.
+    fn revision(&self) -> u64;
+    /// Adds a line to the round's story.
+    fn note(&self, what: String);
+    fn note_key_deleted(&self) {}
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trouble {
     Kill,
     /// Between a write's being applied and its reply.
@@ -83,15 +99,14 @@ impl Trouble {
     }
 
     /// Returns when the trouble is over. False if it met nothing, such as no write to lose.
-    pub async fn strike(self, round: &Round, mut rng: Rng) -> bool {
-        let leader = round.leader().await;
+    pub async fn strike<S: Scene>(self, scene: &S, mut rng: Rng) -> bool {
+        let site = scene.site();
+        let leader = site.leader().await;
         let proxy = &leader.proxy;
         let lasts = Duration::from_millis(rng.u64(300..3000));
-        // A source or a kind of workload.
-        let (_, resource) = RESOURCES[rng.usize(..6)];
-        let writes = ["deployments", "statefulsets", "jobs", "cronjobs", "secrets"];
-        let writes = writes.into_iter().fold(Match::writes(), Match::on);
-        let note = |what: String| round.ledger.everyone(Fact::Note(what));
+        let resource = S::WATCHED[rng.usize(..S::WATCHED.len())];
+        let writes = S::WRITTEN.iter().copied().fold(Match::writes(), Match::on);
+        let note = |what: String| scene.note(what);
         note(format!("{self:?} begins for {}", leader.name));
 
         let struck = match self {
@@ -107,7 +122,7 @@ impl Trouble {
             }
             Self::Freeze => freeze(leader, sleep(lasts)).await,
             Self::ChangeOfLeader => {
-                let succession = round.succession(leader);
+                let succession = site.succession(leader);
                 match rng.u8(..4) {
                     0 => leader.take_down(Signal::KILL, succession).await,
                     1 => leader.take_down(Signal::TERM, succession).await,
@@ -122,7 +137,7 @@ impl Trouble {
             }
             Self::SilentConnections => {
                 proxy.silence();
-                if !round.options.leave_silent {
+                if !site.options.leave_silent {
                     sleep(lasts).await;
                     proxy.cut();
                 }
@@ -176,13 +191,13 @@ impl Trouble {
                 endure(refusals, lasts).await
             }
             Self::ServerRestart => {
-                round.server.restart().await;
+                site.server.restart().await;
                 true
             }
             Self::Compaction => {
                 let _missed = proxy.lag(resource);
                 sleep(lasts).await;
-                round.server.compact(round.ledger.revision()).await;
+                site.server.compact(scene.revision()).await;
                 proxy.cut();
                 true
             }
@@ -191,23 +206,50 @@ impl Trouble {
                 let no_create: &[&str] = &["get", "list", "watch", "patch", "delete"];
                 let left = [reads, no_create, &["deletecollection"]][rng.usize(..3)];
                 note(format!("{resource}: only {left:?}"));
-                round.set_role(&objects::role(Some((resource, left)))).await;
+                site.set_role(&objects::role(Some((resource, left)))).await;
                 // Rights are checked only when a watch begins.
                 proxy.cut();
                 sleep(lasts).await;
-                round.set_role(&objects::role(None)).await;
+                site.set_role(&objects::role(None)).await;
                 true
             }
             // A running controller still has the key, so half of the time it dies with it.
-            Self::KeyDeleted if rng.bool() => delete_key(round).await,
+            Self::KeyDeleted if rng.bool() => delete_key(scene).await,
             Self::KeyDeleted => {
                 let down = leader.take_down(Signal::KILL, sleep(lasts));
-                tokio::join!(down, delete_key(round)).1
+                tokio::join!(down, delete_key(scene)).1
             }
         };
         note(format!("{self:?} ends"));
         struck
     }
+}
+
+/// Takes `steps` while each of `troubles` begins at a random one of them. Returns what met something.
+pub async fn storm<T: Copy + Debug, F: Future<Output = bool>>(
+    steps: Vec<impl Future>,
+    troubles: &[T],
+    strike: impl Fn(T, Rng) -> F,
+    rng: &mut Rng,
+) -> Vec<String> {
+    let (progress, count, strike) = (watch::Sender::new(0), steps.len(), &strike);
+    let steps = async {
+        for step in steps {
+            step.await;
+            progress.send_modify(|taken| *taken += 1);
+        }
+    };
+    let mut strikes = Vec::new();
+    for &trouble in troubles {
+        let (due, rng) = (rng.usize(..count * 4 / 5), rng.fork());
+        let mut progress = progress.subscribe();
+        strikes.push(async move {
+            let _ = progress.wait_for(|taken| *taken >= due).await;
+            strike(trouble, rng).await.then(|| format!("{trouble:?}"))
+        });
+    }
+    let ((), struck) = tokio::join!(steps, join_all(strikes));
+    struck.into_iter().flatten().collect()
 }
 
 /// Keeps a fault up for `lasts` from its first strike.
@@ -229,9 +271,10 @@ async fn freeze(replica: &Replica, until: impl Future) -> bool {
     ran
 }
 
-async fn delete_key(round: &Round) -> bool {
-    let _up = round.server.keep_up().await;
-    round.ledger.everyone(Fact::KeyDeleted);
-    let key = format!("/api/v1/namespaces/{}/secrets/reroll-key", round.home);
-    unless(404, round.server.delete(&key).await).is_some()
+async fn delete_key(scene: &impl Scene) -> bool {
+    let site = scene.site();
+    let _up = site.server.keep_up().await;
+    scene.note_key_deleted();
+    let key = format!("/api/v1/namespaces/{}/secrets/reroll-key", site.home);
+    unless(404, site.server.delete(&key).await).is_some()
 }

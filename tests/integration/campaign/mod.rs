@@ -4,6 +4,7 @@
 //! A run is many short rounds side by side on one control plane. In one long round, each restart
 //! of the controller would repair what the fault before it had broken.
 
+mod everything;
 mod faults;
 mod ledger;
 mod objects;
@@ -14,6 +15,7 @@ mod plan;
 mod replica;
 mod round;
 mod server;
+mod site;
 mod steps;
 mod tally;
 
@@ -31,14 +33,18 @@ use tally::Tally;
 
 #[test]
 fn the_promises_hold_through_faults() {
-    let options = Arc::new(Options::from_environment());
-    let cluster = Cluster::bare();
-    runtime().block_on(run(cluster.clone(), options));
+    let options = Arc::new(Options::from_environment("campaign"));
+    // Without pods, a rollout costs a small part of what it does with everything on.
+    let server = runtime().block_on(Server::of(Cluster::bare()));
+    let play = |number| Round::play(server.clone(), Arc::clone(&options), number);
+    runtime().block_on(run(&options, "scripts/campaign.sh", play));
 }
 
-async fn run(cluster: Cluster, options: Arc<Options>) {
-    let server = Server::of(cluster).await;
-    let play = |number| Round::play(server.clone(), Arc::clone(&options), number);
+/// `script` is the command that plays these rounds.
+async fn run<F>(options: &Options, script: &str, play: impl Fn(usize) -> F)
+where
+    F: Future<Output = Tally> + Send + 'static,
+{
     println!("campaign with seed {}", options.seed);
 
     let began = Instant::now();
@@ -71,7 +77,7 @@ async fn run(cluster: Cluster, options: Arc<Options>) {
     assert!(
         total.violations.is_empty(),
         "promises were broken; the controllers' logs are in {}. To play one round again:\n\
-         scripts/campaign.sh --seed {} --edits {} --faults {} --round ROUND",
+         {script} --seed {} --edits {} --faults {} --round ROUND",
         options.logs.display(),
         options.seed,
         options.edits,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::plan::{Content, Form, Kind, Workload};
+use super::plan::{Content, Form, Kind, Reference, Workload};
 
 /// Holds a workload's place in the plan. A recreated Job and a CronJob's runs carry it too.
 pub const LIFE_LABEL: &str = "life";
@@ -11,7 +11,7 @@ pub const LIFE_LABEL: &str = "life";
 pub const SECRET_PREFIX: &str = "hush-hush-";
 
 /// Group and plural of what a controller may touch.
-pub const RESOURCES: [(&str, &str); 11] = [
+pub const RESOURCES: [(&str, &str); 16] = [
     ("", "configmaps"),
     ("", "secrets"),
     ("apps", "deployments"),
@@ -19,7 +19,12 @@ pub const RESOURCES: [(&str, &str); 11] = [
     ("batch", "jobs"),
     ("batch", "cronjobs"),
     ("apps", "daemonsets"),
+    ("apps", "replicasets"),
+    ("apps", "controllerrevisions"),
+    ("example.com", "databases"),
+    ("example.com", "profiles"),
     ("", "pods"),
+    ("", "pods/eviction"),
     ("", "events"),
     ("events.k8s.io", "events"),
     ("coordination.k8s.io", "leases"),
@@ -47,7 +52,7 @@ impl Kind {
     }
 }
 
-fn is_secret(source: usize) -> bool {
+pub fn is_secret(source: usize) -> bool {
     source % 3 == 2
 }
 
@@ -78,10 +83,9 @@ pub fn source(source: usize, [first, second]: Content, stamp: u64) -> Value {
     })
 }
 
-pub fn workload(life: usize, workload: &Workload) -> Value {
-    let labels = json!({LIFE_LABEL: life.to_string()});
+pub fn pod_spec(references: &[Reference]) -> Value {
     let (mut env, mut env_from, mut volumes, mut mounts) = (vec![], vec![], vec![], vec![]);
-    for reference in &workload.references {
+    for reference in references {
         let name = source_name(reference.source);
         let (stem, name_in_volume) = if is_secret(reference.source) {
             ("secret", "secretName")
@@ -100,18 +104,21 @@ pub fn workload(life: usize, workload: &Workload) -> Value {
             })),
         }
     }
-    let runs_once = matches!(workload.kind, Kind::Job | Kind::CronJob);
-    let template = json!({
-        "metadata": {"labels": labels},
-        "spec": {
-            "restartPolicy": if runs_once { "Never" } else { "Always" },
-            "volumes": volumes,
-            "containers": [{
-                "name": "app", "image": "app", "env": env, "envFrom": env_from,
-                "volumeMounts": mounts,
-            }],
-        },
-    });
+    json!({
+        "volumes": volumes,
+        "containers": [{
+            "name": "app", "image": "app", "env": env, "envFrom": env_from, "volumeMounts": mounts,
+        }],
+    })
+}
+
+pub fn workload(life: usize, workload: &Workload) -> Value {
+    let labels = json!({LIFE_LABEL: life.to_string()});
+    let mut template =
+        json!({"metadata": {"labels": labels}, "spec": pod_spec(&workload.references)});
+    if matches!(workload.kind, Kind::Job | Kind::CronJob) {
+        template["spec"]["restartPolicy"] = "Never".into();
+    }
     let selector = json!({"matchLabels": labels});
     let spec = match workload.kind {
         Kind::Deployment => json!({"selector": selector, "template": template}),

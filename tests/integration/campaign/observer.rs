@@ -8,14 +8,14 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{AsyncBufReadExt, TryStreamExt};
+use futures::StreamExt;
 use serde_json::Value;
 
 use super::objects::{self, LIFE_LABEL};
 use super::oracle::Fact;
 use super::plan::Kind;
 use super::round::Round;
-use super::server::revision_of;
+use super::server::{News, revision_of};
 
 struct Seen {
     life: usize,
@@ -44,8 +44,8 @@ impl Observer {
     }
 
     async fn list_and_watch(&mut self) -> anyhow::Result<()> {
-        let collection = self.kind.collection(&self.round.namespace);
-        let list = self.round.server.get(&collection).await?;
+        let collection = self.kind.collection(&self.round.site.namespace);
+        let list = self.round.site.server.get(&collection).await?;
         let items = list["items"].as_array().map_or(&[][..], Vec::as_slice);
         let listed_at = revision_of(&list);
         let known: Vec<String> = self.by_uid.keys().cloned().collect();
@@ -58,16 +58,11 @@ impl Observer {
             }
         }
 
-        let watch = format!("{collection}?watch=true&resourceVersion={listed_at}");
-        let server = self.round.server.clone();
-        let mut lines = pin!(server.stream(&watch).await?.lines());
-        while let Some(line) = lines.try_next().await? {
-            let event: Value = serde_json::from_str(&line)?;
-            let object = &event["object"];
-            match event["type"].as_str() {
-                Some("ADDED" | "MODIFIED") => self.seen(object),
-                Some("DELETED") => self.vanished(uid_of(object), revision_of(object)),
-                _ => break,
+        let mut events = pin!(self.round.site.server.watch(&collection, listed_at).await?);
+        while let Some(News { object, is_deleted }) = events.next().await {
+            match is_deleted {
+                true => self.vanished(uid_of(&object), revision_of(&object)),
+                false => self.seen(&object),
             }
         }
         Ok(())
@@ -116,9 +111,12 @@ impl Observer {
 
     /// Stands in for kube-controller-manager, whose status writes race with the controller's.
     fn finish_rollout(&self, name: &str, generation: &Value) {
-        let collection = self.kind.collection(&self.round.namespace);
+        let collection = self.kind.collection(&self.round.site.namespace);
         let path = format!("{collection}/{name}/status");
-        let (server, status) = (self.round.server.clone(), objects::rolled_out(generation));
+        let (server, status) = (
+            self.round.site.server.clone(),
+            objects::rolled_out(generation),
+        );
         tokio::spawn(async move { server.patch(&path, &status).await });
     }
 

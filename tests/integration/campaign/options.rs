@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use fastrand::Rng;
+
 use super::plan::EDITS_PER_ROUND;
 
 pub struct Options {
@@ -25,15 +27,19 @@ pub struct Options {
     pub arguments: Vec<String>,
     /// The controller is not reroll: it writes no record, and runs as one replica.
     pub peer: bool,
+    /// An earlier release, from which some rounds upgrade.
+    pub previous: Option<PathBuf>,
+    /// libfaketime, with which some replicas get a wrong clock.
+    pub faketime: Option<PathBuf>,
     /// Keeps the controllers' logs of the rounds that failed.
     pub logs: PathBuf,
 }
 
 impl Options {
     /// Without variables, the short run of the test suite.
-    pub fn from_environment() -> Self {
+    pub fn from_environment(campaign: &str) -> Self {
         let seed = variable("SEED").unwrap_or(1);
-        let folder = format!("campaign-{seed}-{}", std::process::id());
+        let folder = format!("{campaign}-{seed}-{}", std::process::id());
         let logs = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(folder);
         std::fs::create_dir_all(&logs).expect("a folder for logs");
         let arguments: String = variable("ARGUMENTS").unwrap_or_default();
@@ -49,8 +55,15 @@ impl Options {
             controller: variable("CONTROLLER").unwrap_or(env!("CARGO_BIN_EXE_reroll").into()),
             arguments: arguments.lines().map(str::to_owned).collect(),
             peer: variable("PEER").unwrap_or(false),
+            previous: variable("PREVIOUS"),
+            faketime: variable("FAKETIME"),
             logs,
         }
+    }
+
+    /// The source of all that a round draws.
+    pub fn rng_of_round(&self, number: usize) -> Rng {
+        Rng::with_seed(self.seed.wrapping_mul(1_000_003) ^ number as u64)
     }
 
     pub fn faults_per_round(&self) -> usize {

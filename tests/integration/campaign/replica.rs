@@ -50,20 +50,14 @@ impl Replica {
         std::fs::write(&kubeconfig, through_proxy.to_string()).expect("a kubeconfig");
 
         let log = logs.join(format!("{name}.log"));
-        let file = File::create(&log).expect("a log file");
         let guard = Command::new("sh")
             .args(["-c", "read _; kill -9 0"])
             .stdin(Stdio::piped())
             .process_group(0)
             .spawn()
             .expect("a shell");
-        command
-            .process_group(guard.id() as i32)
-            .env("KUBECONFIG", kubeconfig)
-            .env("POD_NAME", &name)
-            .stdin(Stdio::null())
-            .stdout(file.try_clone().expect("a file handle"))
-            .stderr(file);
+        command.env("KUBECONFIG", kubeconfig).env("POD_NAME", &name);
+        attach(&mut command, &guard, &log);
         let process = Mutex::new(Process {
             command,
             child: None,
@@ -96,6 +90,24 @@ impl Replica {
         id.is_some_and(|id| kill_process(id, signal).is_ok())
     }
 
+    /// Changes the command, from the next start on.
+    pub fn reconfigure(&self, change: impl FnOnce(&mut Command)) {
+        change(&mut self.process.lock().unwrap().command);
+    }
+
+    /// Runs `program` in place of the present one, from the next start on.
+    pub fn replace_program(&self, program: &Path) {
+        self.reconfigure(|old| {
+            let mut new = Command::new(program);
+            let variables = old.get_envs();
+            new.args(old.get_args())
+                .env_clear()
+                .envs(variables.filter_map(|(name, value)| Some((name, value?))));
+            attach(&mut new, &self.guard, &self.log);
+            *old = new;
+        });
+    }
+
     /// Sends `signal`, and starts no new process until `until` is over.
     pub async fn take_down(&self, signal: Signal, until: impl Future) -> bool {
         self.process.lock().unwrap().held_down += 1;
@@ -113,6 +125,16 @@ impl Replica {
             let _ = child.wait();
         }
     }
+}
+
+fn attach(command: &mut Command, guard: &Child, log: &Path) {
+    let file = File::options().create(true).append(true).open(log);
+    let file = file.expect("a log file");
+    command
+        .process_group(guard.id() as i32)
+        .stdin(Stdio::null())
+        .stdout(file.try_clone().expect("a file handle"))
+        .stderr(file);
 }
 
 impl Drop for Replica {

@@ -1,12 +1,9 @@
 //! The campaign's own control plane, and a client for it that owes nothing to the controller's.
-//!
-//! It runs no kube-controller-manager: the pods of ten thousand rollouts would take far longer to
-//! make than the campaign takes.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use futures::AsyncBufRead;
+use futures::{AsyncBufReadExt, Stream, StreamExt, future};
 use http::{Method, Request, header};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
@@ -20,6 +17,16 @@ pub struct Server {
     config: kube::Config,
     client: kube::Client,
     up: Arc<RwLock<()>>,
+    /// Taken from a backup until its restore.
+    lasting: Arc<RwLock<()>>,
+    /// The revision that etcd had reached before each restart, or at the backup of each restore.
+    outages: Arc<Mutex<Vec<u64>>>,
+}
+
+/// One event of a watch.
+pub struct News {
+    pub object: Value,
+    pub is_deleted: bool,
 }
 
 impl Server {
@@ -35,6 +42,8 @@ impl Server {
             client: kube::Client::try_from(config.clone()).expect("a client"),
             config,
             up: Arc::default(),
+            lasting: Arc::default(),
+            outages: Arc::default(),
         }
     }
 
@@ -59,11 +68,47 @@ impl Server {
         self.up.read().await
     }
 
+    /// No restore takes back what the holder writes. Take it before [`Self::keep_up`].
+    pub async fn keep_writes(&self) -> RwLockReadGuard<'_, ()> {
+        self.lasting.read().await
+    }
+
+    pub fn outages(&self) -> Vec<u64> {
+        self.outages.lock().unwrap().clone()
+    }
+
     pub async fn restart(&self) {
+        let _no_restore = self.keep_writes().await;
         let _alone = self.up.write().await;
+        let reached = self.revision().await;
+        self.outages.lock().unwrap().push(reached);
+        self.operate(Cluster::restart_apiserver).await;
+        // Left alone, it would come back only after a back-off of up to a minute.
+        self.operate(Cluster::restart_controller_manager).await;
+    }
+
+    /// Backs etcd up, and restores that backup once `meanwhile` is over.
+    pub async fn restore_after(&self, meanwhile: impl Future) {
+        let _only_restore = self.lasting.write().await;
+        let alone = self.up.write().await;
+        let reached = self.revision().await;
+        self.operate(Cluster::back_up_etcd).await;
+        drop(alone);
+        meanwhile.await;
+        let _alone = self.up.write().await;
+        self.outages.lock().unwrap().push(reached);
+        self.operate(Cluster::restore_etcd).await;
+    }
+
+    async fn operate(&self, operation: fn(&Cluster)) {
         let cluster = self.cluster.clone();
-        let restart = tokio::task::spawn_blocking(move || cluster.restart_apiserver());
-        restart.await.expect("the API server to come back");
+        let done = tokio::task::spawn_blocking(move || operation(&cluster));
+        done.await.expect("the control plane to come back");
+    }
+
+    async fn revision(&self) -> u64 {
+        let list = self.get("/api/v1/namespaces/default/configmaps").await;
+        revision_of(&list.expect("a list"))
     }
 
     /// Makes etcd forget all history before `revision`.
@@ -98,9 +143,23 @@ impl Server {
         self.send(Method::DELETE, path, Some(&options)).await
     }
 
-    pub async fn stream(&self, path: &str) -> kube::Result<impl AsyncBufRead + use<>> {
+    /// What happens after `revision`, until the watch breaks.
+    pub async fn watch(
+        &self,
+        collection: &str,
+        revision: u64,
+    ) -> kube::Result<impl Stream<Item = News> + use<>> {
+        let path = format!("{collection}?watch=true&resourceVersion={revision}");
         let request = Request::get(path).body(Vec::new()).expect("a request");
-        self.client.request_stream(request).await
+        let lines = self.client.request_stream(request).await?.lines();
+        let read = |line: std::io::Result<String>| {
+            let mut event: Value = serde_json::from_str(&line.ok()?).ok()?;
+            (event["type"] != "ERROR").then(|| News {
+                is_deleted: event["type"] == "DELETED",
+                object: event["object"].take(),
+            })
+        };
+        Ok(lines.scan((), move |(), line| future::ready(read(line))))
     }
 
     async fn send(&self, method: Method, path: &str, body: Option<&Value>) -> kube::Result<Value> {

@@ -8,17 +8,17 @@ use super::server::{revision_of, unless};
 
 impl Round {
     pub async fn perform(&self, step: Step) {
-        let Self { server, ledger, .. } = self;
+        let (server, ledger) = (&self.site.server, &self.ledger);
         let _up = server.keep_up().await;
         let stamp = ledger.revision();
         let source_paths = |source| {
-            let collection = objects::source_collection(source, &self.namespace);
+            let collection = objects::source_collection(source, &self.site.namespace);
             let path = format!("{collection}/{}", objects::source_name(source));
             (collection, path)
         };
         let workload_paths = |life: usize| {
             let workload = &self.plan.workloads[life];
-            let collection = workload.kind.collection(&self.namespace);
+            let collection = workload.kind.collection(&self.site.namespace);
             let path = format!("{collection}/{}", workload.name);
             (collection, path)
         };

@@ -3,39 +3,28 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::faults::Trouble;
-use super::oracle::{History, Verdict};
-
 #[derive(Default)]
 pub struct Tally {
     pub rounds: usize,
     pub edits: usize,
     /// Only those that met a process, a connection or a request.
-    pub faults: Vec<Trouble>,
+    pub faults: Vec<String>,
     pub changes: usize,
     pub restarts: usize,
-    verdicts: Vec<Verdict>,
+    /// One for each workload.
+    pub endings: Vec<String>,
+    /// The occasions on which a promise could have been broken, and those that a limit excuses.
+    pub occasions: Vec<String>,
     pub violations: Vec<String>,
 }
 
 impl Tally {
-    pub fn of_round(edits: usize, faults: Vec<Trouble>) -> Self {
+    pub fn of_round(edits: usize, faults: Vec<String>) -> Self {
         Self {
             rounds: 1,
             edits,
             faults,
             ..Self::default()
-        }
-    }
-
-    pub fn count(&mut self, title: &str, history: &History) {
-        let verdict = history.verdict();
-        self.changes += history.changes();
-        self.restarts += history.restarts();
-        self.verdicts.push(verdict);
-        if verdict.is_violation() {
-            let violation = format!("{verdict:?} in {title}\n  revision\n{history}");
-            self.violations.push(violation);
         }
     }
 
@@ -45,7 +34,8 @@ impl Tally {
         self.faults.extend(other.faults);
         self.changes += other.changes;
         self.restarts += other.restarts;
-        self.verdicts.extend(other.verdicts);
+        self.endings.extend(other.endings);
+        self.occasions.extend(other.occasions);
         self.violations.extend(other.violations);
     }
 
@@ -64,19 +54,23 @@ impl fmt::Display for Tally {
         writeln!(
             out,
             "{} workloads saw {} changes and {} restarts, and ended as",
-            self.verdicts.len(),
+            self.endings.len(),
             self.changes,
             self.restarts
         )?;
-        write_counts(out, &self.verdicts)
+        write_counts(out, &self.endings)?;
+        if !self.occasions.is_empty() {
+            writeln!(out, "the oracle met")?;
+        }
+        write_counts(out, &self.occasions)
     }
 }
 
-fn write_counts<T: Ord + fmt::Debug>(out: &mut fmt::Formatter, items: &[T]) -> fmt::Result {
+fn write_counts(out: &mut fmt::Formatter, items: &[String]) -> fmt::Result {
     let mut counts = BTreeMap::new();
     for item in items {
         *counts.entry(item).or_insert(0_usize) += 1;
     }
     let mut counts = counts.iter();
-    counts.try_for_each(|(item, count)| writeln!(out, "{count:>8} {item:?}"))
+    counts.try_for_each(|(item, count)| writeln!(out, "{count:>8} {item}"))
 }

@@ -24,6 +24,8 @@ struct Running {
     dir: PathBuf,
     bin: PathBuf,
     api: Client,
+    /// What the script was started with. It needs them again to restart a program.
+    variables: Vec<(String, String)>,
 }
 
 impl Drop for Running {
@@ -63,13 +65,23 @@ impl Cluster {
         Self::start(&variables).unwrap_or_else(|error| panic!("{error}"))
     }
 
+    /// As [`Self::with_mutating_policies`], and it runs only these of Kubernetes' controllers.
+    pub fn with_policies_and_only(controllers: &str) -> Self {
+        let variables = [
+            ("CLUSTER_POLICIES", "true"),
+            ("CLUSTER_CONTROLLERS", controllers),
+        ];
+        Self::start(&variables).unwrap_or_else(|error| panic!("{error}"))
+    }
+
     fn start(variables: &[(&str, &str)]) -> Result<Self, String> {
+        // Spends some memory to spare the CPU, of which the tests are short.
+        let variables = variables.iter().chain(&[("GOGC", "400")]);
+        let variables = Vec::from_iter(variables.map(|it| (it.0.to_owned(), it.1.to_owned())));
         let (output, input) = std::io::pipe().unwrap();
         let script = Command::new("bash")
             .args([SCRIPT, "run", "sh", "-c", HOLD])
-            .envs(variables.iter().copied())
-            // Spends some memory to spare the CPU, of which the tests are short.
-            .env("GOGC", "400")
+            .envs(variables.clone())
             .stdin(Stdio::piped())
             .stdout(input.try_clone().unwrap())
             .stderr(input)
@@ -87,6 +99,7 @@ impl Cluster {
                     // The tests' polling would swamp the audit log.
                     api: Client::new(&dir.join("cluster-state/unaudited.kubeconfig")),
                     dir,
+                    variables,
                 })));
             }
             said += &(line + "\n");
@@ -128,6 +141,10 @@ impl Cluster {
         self.script("restart-apiserver");
     }
 
+    pub fn restart_controller_manager(&self) {
+        self.script("restart-controller-manager");
+    }
+
     pub fn back_up_etcd(&self) {
         self.script("back-up-etcd");
     }
@@ -141,7 +158,7 @@ impl Cluster {
     fn script(&self, command: &str) {
         let mut script = Command::new("bash");
         script.args([SCRIPT, command]).arg(self.dir());
-        script.run().ok();
+        script.envs(self.0.variables.clone()).run().ok();
     }
 
     pub fn openssl(&self) -> Command {

@@ -42,8 +42,8 @@ fn rules() -> Value {
 
 /// Every controller on a cluster notices a mutator, so these are for a private one.
 impl Cluster {
-    #[track_caller]
-    pub fn install_mutating_webhook(&self) {
+    /// Starts the webhook's server, and gives the `clientConfig` that leads to it.
+    pub fn serve_mutator(&self) -> Value {
         let pki = self.dir().join("cluster-state/pki");
         let chain = std::fs::read(pki.join("apiserver.crt")).unwrap();
         let certificates = CertificateDer::pem_slice_iter(&chain).map(Result::unwrap);
@@ -61,11 +61,15 @@ impl Cluster {
             .unwrap();
         let url = format!("https://{}/", listener.local_addr().unwrap());
         runtime().spawn(serve(listener, Arc::new(tls).into()));
+        json!({"url": url, "caBundle": BASE64_STANDARD.encode(&chain)})
+    }
 
+    #[track_caller]
+    pub fn install_mutating_webhook(&self) {
         let webhook = json!({
             "name": "mutator.example.com", "rules": rules(),
             "objectSelector": {"matchLabels": {MUTATE: "true"}},
-            "clientConfig": {"url": url, "caBundle": BASE64_STANDARD.encode(&chain)},
+            "clientConfig": self.serve_mutator(),
             "sideEffects": "None", "admissionReviewVersions": ["v1"],
         });
         let configuration = json!({"metadata": {"name": "mutator"}, "webhooks": [webhook]});

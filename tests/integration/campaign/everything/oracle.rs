@@ -1,0 +1,384 @@
+//! The promises that must hold at every moment. `ending` has those of a round at rest.
+//!
+//! It shares no code with the controller. A restart is dated by its write and judged by its pods.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::journal::{Entry, Event, Moment};
+use super::manifests::name;
+use super::plan::{CUSTOM_SOURCE, Fate, Plan, ROLLOUT_TIMEOUT, Shape, Slot, Version};
+use super::sightings::{PodSighting, WorkloadSighting};
+use super::world::{Pod, Turn, World};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Breach {
+    /// Our restarts took a bad value to a second workload.
+    BadValueSpread,
+    /// A pinned pod runs other content than the first pod of its revision.
+    PinSlipped,
+    CapExceeded,
+    OrderIgnored,
+    /// A workload was restarted under a hold, or outside its window.
+    BarIgnored,
+    /// It had more restarts than changes.
+    NeedlessRestart,
+    /// A user's release was taken back, or has not reached the pods.
+    DeployHarmed,
+    /// Pods run old content, and `status` calls the workload current.
+    ChangeLost,
+    /// The reason that `status` gives is not true, or should have passed.
+    Stuck,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    pub breaches: Vec<(Breach, String)>,
+    /// The occasions on which a promise could have been broken, and those that a limit excuses.
+    pub occasions: Vec<&'static str>,
+    pub changes: usize,
+    pub restarts: usize,
+}
+
+/// A rollout that surely holds a slot.
+struct Flight {
+    began: Moment,
+    /// By the controller's clock, and by ours.
+    decided: Timestamp,
+    seen: Timestamp,
+}
+
+#[derive(Default)]
+struct Account {
+    flight: Option<Flight>,
+    /// The changes, and the returns to an earlier template, that no restart has used up.
+    credit: usize,
+    /// The bad values that a restart set out to deliver, and that no pod has run since.
+    under_way: BTreeMap<Version, Moment>,
+    /// The values that all of its pods have been ready on, or on a later one.
+    rolled_out: BTreeSet<Version>,
+    /// What the first pod of each pinned revision read.
+    pins: BTreeMap<String, Vec<Version>>,
+}
+
+pub struct Oracle<'a> {
+    plan: &'a Plan,
+    /// Whether the `sources` of a record name this value.
+    is_named: &'a dyn Fn(&str, Slot, Version) -> bool,
+    world: World<'a>,
+    accounts: Vec<Account>,
+    /// The workload that our restart first took each bad value to, and when that was decided.
+    canaries: BTreeMap<Version, (usize, Moment)>,
+    blind_until: Moment,
+    is_earlier_release: bool,
+    findings: Findings,
+}
+
+impl<'a> Oracle<'a> {
+    pub fn judge(
+        plan: &'a Plan,
+        entries: &[Arc<Entry>],
+        is_named: &'a dyn Fn(&str, Slot, Version) -> bool,
+    ) -> Findings {
+        let mut oracle = Self {
+            plan,
+            is_named,
+            world: World::new(plan),
+            accounts: plan.workloads.iter().map(|_| Account::default()).collect(),
+            canaries: BTreeMap::new(),
+            blind_until: Moment::default(),
+            is_earlier_release: entries.iter().any(|it| matches!(it.event, Event::Upgraded)),
+            findings: Findings::default(),
+        };
+        entries.iter().for_each(|entry| oracle.take(entry));
+        oracle.findings
+    }
+
+    fn take(&mut self, entry: &Entry) {
+        let turn = self.world.apply(entry);
+        let moment = entry.moment;
+        match &entry.event {
+            Event::Edited(slot, _) => {
+                let users = self.plan.workloads.iter().zip(&mut self.accounts);
+                for (_, account) in users.filter(|(it, _)| it.reads(*slot)) {
+                    account.credit += 1;
+                    self.findings.changes += 1;
+                }
+            }
+            Event::Workload(workload, seen) => {
+                self.check_release(*workload, seen, moment);
+                match turn {
+                    Some(Turn::Restarted(before)) => self.restarted(*workload, &before, entry),
+                    Some(Turn::TakenBack) => {
+                        self.findings
+                            .occasions
+                            .push("a restart that was taken back");
+                        self.accounts[*workload].credit += 1;
+                        self.accounts[*workload].flight = None;
+                    }
+                    None => {}
+                }
+            }
+            Event::Pod(workload, uid, pod)
+                if self.world.apps[*workload].pods[uid].started == Some(moment) =>
+            {
+                self.check_pin(*workload, pod, moment);
+                self.check_spread(*workload, uid);
+                self.follow_pods(*workload);
+            }
+            Event::PodGone(_) | Event::PodsListed(_) => {
+                (0..self.accounts.len()).for_each(|it| self.follow_pods(it));
+            }
+            Event::BlindUntil(revision) => {
+                let revision = *revision;
+                self.blind_until = self.blind_until.max(Moment { revision, ..moment });
+                self.accounts.iter_mut().for_each(|it| it.flight = None);
+            }
+            Event::Upgraded => self.is_earlier_release = false,
+            Event::Pod(..) | Event::Deployed(..) | Event::Fault(_) => {}
+        }
+    }
+
+    fn breach(&mut self, breach: Breach, workload: usize, moment: Moment, what: String) {
+        let what = format!("{} at revision {}: {what}", name(workload), moment.revision);
+        self.findings.breaches.push((breach, what));
+    }
+
+    fn check_release(&mut self, workload: usize, seen: &WorkloadSighting, moment: Moment) {
+        let (deployed, found) = (self.world.apps[workload].release, seen.template.release);
+        if deployed != found && moment > self.blind_until {
+            let what = format!("its user deployed {deployed}, and the template has {found}");
+            self.breach(Breach::DeployHarmed, workload, moment, what);
+        }
+    }
+
+    fn restarted(&mut self, workload: usize, before: &WorkloadSighting, entry: &Entry) {
+        let moment = entry.moment;
+        self.findings.restarts += 1;
+        self.accounts[workload].flight = None;
+        if moment <= self.blind_until || self.is_earlier_release {
+            return self
+                .findings
+                .occasions
+                .push("not judged: a restart during an outage, or by the earlier release");
+        }
+        let app = &self.world.apps[workload];
+        let (seen, plan) = (app.seen.clone(), app.plan);
+        match self.accounts[workload].credit.checked_sub(1) {
+            Some(left) => self.accounts[workload].credit = left,
+            None => self.breach(
+                Breach::NeedlessRestart,
+                workload,
+                moment,
+                "no change is left".into(),
+            ),
+        }
+        if seen.is_held || seen.is_outside_window {
+            self.breach(
+                Breach::BarIgnored,
+                workload,
+                moment,
+                "it was restarted".into(),
+            );
+        }
+        let delivered = self.newly_named(workload, before, &seen);
+        if let Some(target) = plan.after {
+            self.check_order(workload, target, &delivered, moment);
+        }
+        let flight = Flight {
+            began: moment,
+            decided: seen.record.restarted_at.unwrap_or(entry.time),
+            seen: entry.time,
+        };
+        self.check_cap(workload, &flight);
+
+        // An ordered StatefulSet does not replace a pod that is not ready. Its restart may then try
+        // nothing, and hold no slot.
+        if plan.shape == Shape::StatefulSet && !plan.evicts && seen.ready_pods < plan.replicas {
+            return self
+                .findings
+                .occasions
+                .push("not judged: a restart of a StatefulSet with an unready pod");
+        }
+        let account = &mut self.accounts[workload];
+        account.flight = Some(flight);
+        let bad = delivered.iter().filter(|(_, value)| value.is_bad());
+        account
+            .under_way
+            .extend(bad.map(|(_, value)| (*value, moment)));
+    }
+
+    /// The values that a restart was decided for. Its pods may read later ones, which the controller
+    /// had not seen and so cannot answer for.
+    fn newly_named(
+        &self,
+        workload: usize,
+        before: &WorkloadSighting,
+        now: &WorkloadSighting,
+    ) -> Vec<(Slot, Version)> {
+        let mut named = Vec::new();
+        for slot in self.plan.workloads[workload]
+            .slots()
+            .filter(|_| before.record.key == now.record.key)
+        {
+            let is_in =
+                |it: &WorkloadSighting, value| (self.is_named)(&it.record.sources, slot, value);
+            let mut values = self.world.writes[&slot].iter().map(|(_, value)| *value);
+            let value = values.rfind(|it| is_in(now, *it) && !is_in(before, *it));
+            named.extend(value.map(|value| (slot, value)));
+        }
+        named
+    }
+
+    /// Whether a lost key may have made the controller forget what it knew of `workload` at `moment`.
+    fn has_forgotten(&self, workload: usize, moment: Moment) -> bool {
+        let app = &self.world.apps[workload];
+        let has_other_key = self
+            .world
+            .apps
+            .iter()
+            .any(|it| it.seen.record.key != app.seen.record.key);
+        app.adopted > moment || has_other_key
+    }
+
+    fn first_write(&self, slot: Slot, value: Version) -> Moment {
+        let write = self.world.writes[&slot].iter().find(|it| it.1 == value);
+        write.expect("a value that was written").0
+    }
+
+    fn check_order(
+        &mut self,
+        workload: usize,
+        target: usize,
+        delivered: &[(Slot, Version)],
+        moment: Moment,
+    ) {
+        for &(slot, value) in delivered {
+            if !self.plan.workloads[target].reads(slot)
+                || self.has_forgotten(target, self.first_write(slot, value))
+            {
+                continue;
+            }
+            self.findings
+                .occasions
+                .push("a value that had to reach another workload first");
+            if !self.accounts[target].rolled_out.contains(&value) {
+                let what = format!("it was restarted for {value} before {}", name(target));
+                self.breach(Breach::OrderIgnored, workload, moment, what);
+            }
+        }
+    }
+
+    fn check_cap(&mut self, workload: usize, new: &Flight) {
+        let is_in_flight = |other: &usize| {
+            self.accounts[*other].flight.as_ref().is_some_and(|it| {
+                // Replicas' clocks may differ, and ours is late, so both must say that time is left.
+                let is_in_time = it.decided + ROLLOUT_TIMEOUT > new.decided
+                    && it.seen + ROLLOUT_TIMEOUT > new.seen;
+                is_in_time && !self.has_forgotten(*other, it.began)
+            })
+        };
+        let others = Vec::from_iter((0..self.accounts.len()).filter(is_in_flight).map(name));
+        let cap = self.plan.settings.cap;
+        if others.len() + 1 == cap {
+            self.findings
+                .occasions
+                .push("a restart that took the last slot");
+        } else if cap > 0 && others.len() >= cap {
+            let what = format!("it was restarted beside {others:?}, with a cap of {cap}");
+            self.breach(Breach::CapExceeded, workload, new.began, what);
+        }
+    }
+
+    fn check_pin(&mut self, workload: usize, pod: &PodSighting, moment: Moment) {
+        let plan = &self.plan.workloads[workload];
+        if !plan.is_pinned {
+            return;
+        }
+        if !pod.is_pinned && moment.outages > 0 {
+            return self
+                .findings
+                .occasions
+                .push("limit: a pod that a new API server did not pin");
+        }
+        let slots = Vec::from_iter(plan.slots().filter(|it| it.source != CUSTOM_SOURCE));
+        let values = &pod.values[..slots.len()];
+        let pins = &mut self.accounts[workload].pins;
+        let Some(first) = pins.get(&pod.revision).cloned() else {
+            pins.insert(pod.revision.clone(), values.to_vec());
+            return;
+        };
+        let is_bad_and_new = |(slot, pinned): (&Slot, &Version)| {
+            let present = self.world.present(*slot);
+            present.is_bad() && present != *pinned
+        };
+        if slots.iter().zip(&first).any(is_bad_and_new) {
+            self.findings
+                .occasions
+                .push("a pinned pod that started while its source was bad");
+        }
+        if first != values {
+            let what = format!(
+                "pod {} runs {values:?}, and its revision had {first:?}",
+                pod.name
+            );
+            self.breach(Breach::PinSlipped, workload, moment, what);
+        }
+    }
+
+    fn check_spread(&mut self, workload: usize, uid: &str) {
+        let pod = &self.world.apps[workload].pods[uid];
+        let (created, values) = (pod.created, pod.seen.values.clone());
+        for value in values.into_iter().filter(|_| self.plan.settings.halts) {
+            let under_way = &mut self.accounts[workload].under_way;
+            let Some(decided) = under_way.get(&value).copied().filter(|it| *it < created) else {
+                continue;
+            };
+            under_way.remove(&value);
+            match self.canaries.insert(value, (workload, decided)) {
+                None => self
+                    .findings
+                    .occasions
+                    .push("a bad value that a restart took to a canary"),
+                Some((first, _)) if first == workload => {}
+                Some((first, since)) if self.has_forgotten(first, since.min(decided)) => {
+                    self.findings
+                        .occasions
+                        .push("limit: a halt that was lost with the key");
+                }
+                Some((first, _)) => {
+                    let what = format!("it was restarted for {value}, and so was {}", name(first));
+                    self.breach(Breach::BadValueSpread, workload, decided, what);
+                }
+            }
+        }
+    }
+
+    /// Ends a flight no later than the controller may, and notes what has been rolled out.
+    fn follow_pods(&mut self, workload: usize) {
+        let (app, account) = (&self.world.apps[workload], &mut self.accounts[workload]);
+        let has_crashed = app
+            .pods
+            .values()
+            .any(|it| it.seen.fate() == Some(Fate::Crashing));
+        account.flight.take_if(|flight| {
+            let is_new = |it: &&Pod| it.created > flight.began && it.seen.is_ready();
+            has_crashed || app.pods.values().filter(is_new).count() >= app.plan.replicas
+        });
+        if !app.is_whole() {
+            return;
+        }
+        for slot in app.plan.slots() {
+            for &(written, value) in &self.world.writes[&slot] {
+                let mut pods = app.pods.values();
+                if pods.all(|it| {
+                    it.started > Some(written) || app.value_in(&it.seen, slot) == Some(value)
+                }) {
+                    account.rolled_out.insert(value);
+                }
+            }
+        }
+    }
+}
