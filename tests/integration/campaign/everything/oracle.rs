@@ -50,13 +50,27 @@ struct Flight {
     seen: Timestamp,
 }
 
+/// A restart for a bad value.
+struct Trial {
+    workload: usize,
+    decided: Moment,
+    slot: Slot,
+    /// What the source's other key held, if the workload reads it.
+    other_value: Option<Version>,
+    suspects: BTreeSet<Slot>,
+}
+
 #[derive(Default)]
 struct Account {
     flight: Option<Flight>,
     /// The changes, and the returns to an earlier template, that no restart has used up.
     credit: usize,
     /// The bad values that a restart set out to deliver, and that no pod has run since.
-    under_way: BTreeMap<Version, Moment>,
+    under_way: BTreeMap<Version, Trial>,
+    /// The keys that it has been restarted for since its pods were last well.
+    suspects: BTreeSet<Slot>,
+    /// Its last restart that may have replaced no pod.
+    restarted_in_vain: Moment,
     /// The values that all of its pods have been ready on, or on a later one.
     rolled_out: BTreeSet<Version>,
     /// What the first pod of each pinned revision read.
@@ -69,8 +83,8 @@ pub struct Oracle<'a> {
     is_named: &'a dyn Fn(&str, Slot, Version) -> bool,
     world: World<'a>,
     accounts: Vec<Account>,
-    /// The workload that our restart first took each bad value to, and when that was decided.
-    canaries: BTreeMap<Version, (usize, Moment)>,
+    /// The last restart that took each bad value to a pod.
+    canaries: BTreeMap<Version, Trial>,
     blind_until: Moment,
     is_earlier_release: bool,
     findings: Findings,
@@ -194,20 +208,36 @@ impl<'a> Oracle<'a> {
         };
         self.check_cap(workload, &flight);
 
+        self.accounts[workload]
+            .suspects
+            .extend(delivered.iter().map(|it| it.0));
+
         // An ordered StatefulSet does not replace a pod that is not ready. Its restart may then try
         // nothing, and hold no slot.
         if plan.shape == Shape::StatefulSet && !plan.evicts && seen.ready_pods < plan.replicas {
+            self.accounts[workload].restarted_in_vain = moment;
             return self
                 .findings
                 .occasions
                 .push("not judged: a restart of a StatefulSet with an unready pod");
         }
-        let account = &mut self.accounts[workload];
-        account.flight = Some(flight);
-        let bad = delivered.iter().filter(|(_, value)| value.is_bad());
-        account
-            .under_way
-            .extend(bad.map(|(_, value)| (*value, moment)));
+        self.accounts[workload].flight = Some(flight);
+        for (slot, value) in delivered.into_iter().filter(|it| it.1.is_bad()) {
+            let trial = Trial {
+                workload,
+                decided: moment,
+                slot,
+                other_value: self.named(&seen, slot.other_key()),
+                suspects: self.accounts[workload].suspects.clone(),
+            };
+            self.accounts[workload].under_way.insert(value, trial);
+        }
+    }
+
+    /// The value that the workload's record has for `slot`.
+    fn named(&self, seen: &WorkloadSighting, slot: Slot) -> Option<Version> {
+        let mut values = self.world.writes[&slot].iter().map(|(_, value)| *value);
+        values.rfind(|it| (self.is_named)(&seen.record.sources, slot, *it))
     }
 
     /// The values that a restart was decided for. Its pods may read later ones, which the controller
@@ -218,18 +248,12 @@ impl<'a> Oracle<'a> {
         before: &WorkloadSighting,
         now: &WorkloadSighting,
     ) -> Vec<(Slot, Version)> {
-        let mut named = Vec::new();
-        for slot in self.plan.workloads[workload]
-            .slots()
-            .filter(|_| before.record.key == now.record.key)
-        {
-            let is_in =
-                |it: &WorkloadSighting, value| (self.is_named)(&it.record.sources, slot, value);
-            let mut values = self.world.writes[&slot].iter().map(|(_, value)| *value);
-            let value = values.rfind(|it| is_in(now, *it) && !is_in(before, *it));
-            named.extend(value.map(|value| (slot, value)));
-        }
-        named
+        let slots = self.plan.workloads[workload].slots();
+        let named = slots.filter_map(|slot| Some((slot, self.named(now, slot)?)));
+        let is_new = |&(slot, value): &_| {
+            before.record.key == now.record.key && self.named(before, slot) != Some(value)
+        };
+        named.filter(is_new).collect()
     }
 
     /// Whether a lost key may have made the controller forget what it knew of `workload` at `moment`.
@@ -333,26 +357,50 @@ impl<'a> Oracle<'a> {
         let (created, values) = (pod.created, pod.seen.values.clone());
         for value in values.into_iter().filter(|_| self.plan.settings.halts) {
             let under_way = &mut self.accounts[workload].under_way;
-            let Some(decided) = under_way.get(&value).copied().filter(|it| *it < created) else {
+            if under_way.get(&value).is_none_or(|it| it.decided > created) {
+                continue;
+            }
+            let trial = under_way.remove(&value).expect("a trial");
+            let decided = trial.decided;
+            let Some(first) = self.canaries.insert(value, trial) else {
+                self.findings
+                    .occasions
+                    .push("a bad value that a restart took to a canary");
                 continue;
             };
-            under_way.remove(&value);
-            match self.canaries.insert(value, (workload, decided)) {
-                None => self
-                    .findings
-                    .occasions
-                    .push("a bad value that a restart took to a canary"),
-                Some((first, _)) if first == workload => {}
-                Some((first, since)) if self.has_forgotten(first, since.min(decided)) => {
-                    self.findings
-                        .occasions
-                        .push("limit: a halt that was lost with the key");
-                }
-                Some((first, _)) => {
-                    let what = format!("it was restarted for {value}, and so was {}", name(first));
-                    self.breach(Breach::BadValueSpread, workload, decided, what);
-                }
+            if let Some(limit) = self
+                .limit_of_halt(&first, decided)
+                .filter(|_| first.workload != workload)
+            {
+                self.findings.occasions.push(limit);
+            } else if first.workload != workload {
+                let what = format!(
+                    "it was restarted for {value}, and so was {}",
+                    name(first.workload)
+                );
+                self.breach(Breach::BadValueSpread, workload, decided, what);
             }
+        }
+    }
+
+    /// Why the halt of `first` may have ended, by `docs/pacing.md`.
+    fn limit_of_halt(&self, first: &Trial, second: Moment) -> Option<&'static str> {
+        let (account, since) = (&self.accounts[first.workload], first.decided.min(second));
+        let other_key = first.slot.other_key();
+        let has_moved = |named: &Version| {
+            let (written, present) = self.world.writes[&other_key].last().expect("a value");
+            present != named || *written > since
+        };
+        let is_suspect =
+            first.suspects.contains(&other_key) || account.suspects.contains(&other_key);
+        if self.has_forgotten(first.workload, since) {
+            Some("limit: a halt that was lost with the key")
+        } else if account.restarted_in_vain > since {
+            Some("limit: a halt that ended when its StatefulSet was restarted behind a broken pod")
+        } else {
+            (is_suspect && first.other_value.iter().any(has_moved)).then_some(
+                "limit: a halt that ended when another key that its canary failed on changed",
+            )
         }
     }
 
@@ -369,6 +417,9 @@ impl<'a> Oracle<'a> {
         });
         if !app.is_whole() {
             return;
+        }
+        if !app.is_unwell() && account.flight.is_none() && !app.was_taken_back {
+            account.suspects.clear();
         }
         for slot in app.plan.slots() {
             for &(written, value) in &self.world.writes[&slot] {

@@ -20,6 +20,11 @@ pub struct Slot {
 }
 
 impl Slot {
+    pub fn other_key(self) -> Self {
+        let key = 1 - self.key;
+        Self { key, ..self }
+    }
+
     pub fn all() -> impl Iterator<Item = Self> {
         (0..=CUSTOM_SOURCE).flat_map(|source| [0, 1].map(|key| Self { source, key }))
     }

@@ -113,12 +113,13 @@ impl Round {
 
         let lasting = round.site.server.keep_writes().await;
         round.site.create_namespaces().await;
+        // Before the controller starts: it may restart a workload whose source it hears of late.
+        round.furnish().await;
         let mut observers = JoinSet::new();
         for kind in [DEPLOYMENT, STATEFUL_SET, DATABASE, POD, SECRET] {
             observers.spawn(Observer::run(Arc::clone(&round), kind));
         }
         let story = async {
-            round.furnish().await;
             round.await_adoption().await;
             drop(lasting);
             let round = &*round;
