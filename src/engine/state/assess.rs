@@ -378,7 +378,9 @@ impl WorkloadState {
         }
         let mut deploy = LastRestart::new(now, &causes, home);
         deploy.telling = status.replaces_a_pod() && !status.opaque;
-        deploy.replaces = self.templates.previous;
+        // A return to an earlier template would otherwise count as its own undo.
+        let is_left = |it: &Digest| !self.templates.is_back_at(*it, &self.workload);
+        deploy.replaces = self.templates.previous.filter(is_left);
         self.annex.deploy = Some(Box::new(deploy));
     }
 

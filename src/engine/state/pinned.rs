@@ -43,6 +43,14 @@ impl PinnedUse<'_> {
             .then_some(&theirs.content)
     }
 
+    /// As [`Self::left_in`], but a later revision's snapshot that we have not seen counts too.
+    fn may_differ_in(&self, other: &Revision, current: &Revision, pins: &Pins) -> bool {
+        let is_unseen = other.snapshot_of(&self.used.id).is_some()
+            && pins.snapshot_in(other, &self.used.id).is_none();
+        (is_unseen && other.created > current.created)
+            || self.left_in(other, current, pins).is_some()
+    }
+
     /// The step from what the pods had `before` to the snapshot.
     fn change_from(&self, before: Option<&Seen>) -> Change {
         let mut keys = match before {
@@ -67,7 +75,7 @@ impl WorkloadState {
             self.annex.pinned = None;
             return true;
         }
-        let known_undone = self.known_undone();
+        let mut known_undone = self.known_undone();
         if pins
             .revisions_of(&workload)
             .any(|it| pins.has_unpinned_pod(it))
@@ -92,17 +100,24 @@ impl WorkloadState {
         let content = pins.content_of(current);
         let before = self.annex.pinned.take();
         let before = before.filter(|it| it.revision.as_ref() == Some(&current.id.name));
+        // Once a rollback has been taken in, a further revision is a new try and no rollback.
+        let reverted = self.reverted_causes();
+        let fallback = self.notes.last.as_ref().and_then(|it| it.fallback.as_ref());
+        let is_at_fallback = fallback.is_some_and(|it| it.revision == current.id.name);
         let is_rollback = |it: &PinnedUse| {
-            known_undone
-                .iter()
-                .any(|change| change.source == it.used.id)
+            is_at_fallback
+                || reverted.iter().any(|change| change.source == it.used.id)
                 || pins
                     .revisions_of(&workload)
-                    .any(|other| it.left_in(other, current, pins).is_some())
+                    .any(|other| it.may_differ_in(other, current, pins))
         };
         match before.as_ref().map(|it| it.content) {
             Some(earlier) if earlier != content => self.note_remade_snapshots(&uses, cluster, now),
-            earlier => self.take_snapshots(&uses, earlier.is_some(), is_rollback, cluster, now),
+            earlier => {
+                let given_up =
+                    self.take_snapshots(&uses, earlier.is_some(), is_rollback, cluster, now);
+                known_undone.extend(given_up);
+            }
         }
         for it in uses
             .iter()
@@ -154,6 +169,11 @@ impl WorkloadState {
 
     /// What the record says was undone. The revision that would show it may have been deleted.
     fn known_undone(&self) -> Vec<Change> {
+        [self.reverted_causes(), self.undone()].concat()
+    }
+
+    /// The pinned changes of a reverted restart that the baseline has yet to give up.
+    fn reverted_causes(&self) -> Vec<Change> {
         let reverted = self
             .notes
             .last
@@ -162,7 +182,6 @@ impl WorkloadState {
         let causes = reverted.flat_map(|it| it.causes.known(&self.workload.id.namespace));
         causes
             .filter(|it| self.workload.template.pins(&it.source))
-            .chain(self.undone())
             .collect()
     }
 
@@ -213,6 +232,7 @@ impl WorkloadState {
         self.assess(cluster, now);
     }
 
+    /// Returns the changes that a rollback has taken from the pods.
     fn take_snapshots(
         &mut self,
         uses: &[PinnedUse],
@@ -220,7 +240,7 @@ impl WorkloadState {
         is_rollback: impl Fn(&PinnedUse) -> bool,
         cluster: &Cluster,
         now: Timestamp,
-    ) {
+    ) -> Vec<Change> {
         let is_mixed = |it: &PinnedUse| {
             is_same_revision && self.baseline.get(&it.used.id) == Some(&Seen::UNKNOWN_CONTENT)
         };
@@ -229,17 +249,17 @@ impl WorkloadState {
             .filter(|it| self.lacks(it) && !is_mixed(it))
             .collect();
         if moved.is_empty() {
-            return;
+            return Vec::new();
         }
         let is_rolling = self.notes.last.as_ref().is_some_and(|it| it.is_open());
-        let mut delivered = Vec::new();
+        let (mut delivered, mut given_up) = (Vec::new(), Vec::new());
         for it in &moved {
             let (id, is_rollback) = (&it.used.id, is_rollback(it));
             if !is_rollback && (is_rolling || self.staleness.is_pending(id)) {
                 delivered.push(it.change_from(self.baseline.get(id)));
             }
             self.baseline.set(&it.used, it.seen());
-            self.take_out_of_rollouts(id, is_rollback);
+            given_up.extend(self.take_out_of_rollouts(id, is_rollback));
         }
         // A snapshot is read afresh, so our view of its source may be the older of the two.
         self.seen.foreign_record = Some(Stamp {
@@ -255,12 +275,14 @@ impl WorkloadState {
             self.note_absorbing_deploy(&delivered, now);
             self.notify(Notice::Absorbed(delivered));
         }
+        given_up
     }
 
-    /// The pods get other content of `source` than the rollouts set out to test.
-    fn take_out_of_rollouts(&mut self, source: &SourceId, is_rollback: bool) {
+    /// The pods get other content of `source` than the rollouts set out to test. Returns the change
+    /// that they were testing, if this is a rollback from it.
+    fn take_out_of_rollouts(&mut self, source: &SourceId, is_rollback: bool) -> Option<Change> {
         let (workload, home) = (&self.workload, &self.workload.id.namespace);
-        self.annex.deploy.take_if(|_| is_rollback);
+        let deploy = self.annex.deploy.take_if(|_| is_rollback);
         if let Some(last) = self.notes.last.as_mut().filter(|_| is_rollback)
             && last.outcome != Outcome::Reverted
             && !last.marker.iter().any(|it| workload.has_marker(it))
@@ -269,9 +291,20 @@ impl WorkloadState {
             (last.outcome, last.detail) = (Outcome::Reverted, "someone rolled it back".into());
             self.told.notices.push(Notice::RolledBack { failure: None });
         }
+        let reverted = self
+            .notes
+            .last
+            .iter()
+            .filter(|it| is_rollback && it.outcome == Outcome::Reverted);
+        let given_up = deploy
+            .iter()
+            .chain(reverted)
+            .flat_map(|it| it.causes.known(home))
+            .find(|it| it.source == *source);
         for rollout in self.notes.last.iter_mut().chain(&mut self.annex.deploy) {
             rollout.causes.strike_out(source, home);
         }
+        given_up
     }
 }
 

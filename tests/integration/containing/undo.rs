@@ -152,6 +152,28 @@ fn kubectls_undo_restores_the_content_and_is_respected_until_a_release() {
 }
 
 #[test]
+fn a_deploy_that_takes_undone_content_out_again_is_its_canary() {
+    let Some((release, ns)) = install(json!({"haltOnFailure": true})) else {
+        return;
+    };
+    let _reroll = release.start();
+    let (config, users) = running(&ns, [deployment("a"), deployment("b")]);
+    config.set("mode", "bad");
+    users[0].await_restarts(1);
+    users[0].await_record("the new snapshot", |it| it["pinned"]["number"] == 2);
+    ns.kubectl(&["rollout", "undo", "deploy/a"]);
+    users[0].await_status("waiting", "undone");
+
+    ns.kubectl(&["set", "image", "deploy/a", "app=app:2"]);
+
+    users[0].await_record("the deploy", |it| it["deploy"]["outcome"] == "rolling");
+    users[1].await_status("waiting", "canary");
+    users[1].assert_restarts(0);
+    users[0].roll_out();
+    users[1].assert_restarts(1);
+}
+
+#[test]
 fn history_names_the_keys_of_each_revision_and_no_value() {
     let Some((release, ns)) = install(json!({})) else {
         return;
