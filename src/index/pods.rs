@@ -141,6 +141,14 @@ impl PodGroup {
         self.known_own().map(|it| &it.pod)
     }
 
+    /// Those that were created up to the Unix time `until`, or that we saw created before `version`.
+    pub fn own_from_before(&self, until: i64, version: u64) -> impl Iterator<Item = &OperatedPod> {
+        let is_old = move |it: &&KnownPod| {
+            it.pod.created <= until || it.creation.is_some_and(|it| it.version < version)
+        };
+        self.known_own().filter(is_old).map(|it| &it.pod)
+    }
+
     fn known_own(&self) -> impl Iterator<Item = &KnownPod> + Clone {
         let leads_here = |owner: &Arc<Owner>| {
             owner.uid == *self.traced_for

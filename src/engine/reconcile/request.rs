@@ -43,7 +43,7 @@ impl Pass<'_> {
             .of(id)
             .map(|it| it.changed)
             .filter(|_| count > 0);
-        let has_finished = old_pods(id, last, cluster).next().is_none()
+        let has_finished = old_pods(self.state, last, cluster).next().is_none()
             && (count >= wanted
                 || changed.is_some_and(|it| self.is_due(later(it, SCALE_DOWN_PATIENCE))));
         if has_finished {
@@ -72,11 +72,11 @@ impl Pass<'_> {
             ""
         };
         let mut all = pods(&workload.id, cluster);
-        let is_untried = old_pods(&workload.id, last, cluster).count() == all.clone().count()
+        let is_untried = old_pods(self.state, last, cluster).count() == all.clone().count()
             && last
                 .requested
                 .is_some_and(|it| it.pods <= all.clone().count());
-        let old = old_pods(&workload.id, last, cluster).next();
+        let old = old_pods(self.state, last, cluster).next();
         let state = match (all.find(|pod| !pod.is_serving), old) {
             (Some(unready), _) => format!("pod {} is not ready", unready.name),
             (None, Some(old)) => format!("pod {} has not been replaced", old.name),
@@ -125,7 +125,8 @@ pub fn pod_request(state: &WorkloadState, cluster: &Cluster) -> Option<PodReques
     let (id, last) = (&state.workload.id, state.notes.last.as_ref()?);
     let request = id.kind.restart_annotation()?;
     let value = request.value_at(&whole_seconds(last.at).to_string());
-    let lacking = old_pods(id, last, cluster).filter(|pod| pod.request.as_deref() != Some(&value));
+    let lacking =
+        old_pods(state, last, cluster).filter(|pod| pod.request.as_deref() != Some(&value));
     Some(PodRequest {
         pods: lacking
             .map(|pod| (pod.name.clone(), pod.uid.clone()))
@@ -142,11 +143,14 @@ pub(super) fn pods<'a>(
     cluster.pods.of(id).into_iter().flat_map(PodGroup::own)
 }
 
+/// A pod that we heard of only after we had decided is old too, if it is from before the request.
 fn old_pods<'a>(
-    id: &WorkloadId,
+    state: &WorkloadState,
     last: &LastRestart,
     cluster: &'a Cluster,
 ) -> impl Iterator<Item = &'a OperatedPod> + use<'a> {
     let until = last.requested.map_or(last.at.as_second(), |it| it.until);
-    pods(id, cluster).filter(move |pod| pod.created <= until)
+    let landed_as = cluster.has_one_etcd.then_some(state.delivering.landed_as);
+    let group = cluster.pods.of(&state.workload.id).into_iter();
+    group.flat_map(move |it| it.own_from_before(until, landed_as.unwrap_or_default()))
 }

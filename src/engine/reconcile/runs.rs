@@ -107,7 +107,7 @@ impl Pass<'_> {
             if self.state.staleness.is_stale() && content.as_deref() == Some(&present.to_string()) {
                 let (attempt, _) =
                     deliver::write(self.state, self.cluster, Step::Restart, self.now);
-                self.state.commit(attempt, self.now);
+                self.state.commit(attempt, None, self.now);
             } else if self.state.awaits_source(self.cluster) {
                 // The source may come back with the content that the run was for.
                 return;

@@ -132,6 +132,8 @@ pub struct Delivering {
     pub evicted_until: Option<i64>,
     /// The time of the restart for which the pods are being annotated.
     pub has_asked_pods: Option<Timestamp>,
+    /// The resourceVersion that our last restart gave the workload; zero if we do not know it.
+    pub landed_as: u64,
     /// We have started a CronJob's run that the watch has yet to show.
     pub awaits_run: bool,
     /// Its pods are watched for a bake, and are these.

@@ -68,7 +68,7 @@ impl WorkloadState {
         if workload.version != self.workload.version
             && let Some(attempt) = self.writes.observe(&workload)
         {
-            self.commit(attempt, arrival.now);
+            self.commit(attempt, arrival.event().map(|it| it.version), arrival.now);
         }
         let text = workload.record.take();
         let old = self.replace_view(workload, arrival);
@@ -282,13 +282,17 @@ impl WorkloadState {
             }
             _ => {}
         }
+        let written = match reply {
+            Reply::Applied(written) => Some(written),
+            _ => None,
+        };
         if let Some(attempt) = self.writes.replied(reply, version, arrival, now, notices) {
-            self.commit(attempt, now);
+            self.commit(attempt, written, now);
         }
     }
 
     /// Makes the state of an attempt that has landed our own.
-    pub fn commit(&mut self, attempt: Attempt, now: Timestamp) {
+    pub fn commit(&mut self, attempt: Attempt, landed_as: Option<u64>, now: Timestamp) {
         if let Some(version) = attempt.record {
             if self.record.is_blank() && self.record.predecessor().is_some() {
                 self.notify(Notice::KeyChanged);
@@ -317,6 +321,7 @@ impl WorkloadState {
                 _ => None,
             };
             self.delivering.awaits_run = run.is_some();
+            self.delivering.landed_as = landed_as.unwrap_or_default();
             let changes = mem::take(&mut renewal.changes);
             self.notify(Notice::Restarted { changes, run });
             let immutable = renewal
