@@ -347,6 +347,7 @@ impl<'a> EventLoop<'a> {
                 self.reporter.revision_warning(&revision, &problem)
             }
             Effect::Watch(watch) => _ = self.background.spawn(self.runners.add(watch).run()),
+            Effect::Relist(watch) => self.runners.relist(&watch),
             Effect::Notice(workload, notice) => workload.id.span().in_scope(|| {
                 let kinds = &self.fingerprinter.kinds;
                 self.reporter

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use kube::runtime::watcher::Event;
 use serde::de::IgnoredAny;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 
 use super::Services;
 use super::readiness::ReadinessProbe;
@@ -30,6 +30,7 @@ const DETECTION_INTERVAL: Duration = Duration::from_mins(10);
 pub(super) struct Runners {
     common: Arc<RunnerContext>,
     siblings: BTreeMap<Resource, Arc<Siblings>>,
+    relists: BTreeMap<Watch, Arc<Notify>>,
 }
 
 struct RunnerContext {
@@ -58,11 +59,18 @@ impl Runners {
         Self {
             common: Arc::new(common),
             siblings: BTreeMap::new(),
+            relists: BTreeMap::new(),
         }
     }
 
     pub fn rewind(&self) -> &Rewind {
         &self.common.rewind
+    }
+
+    pub fn relist(&self, watch: &Watch) {
+        if let Some(relist) = self.relists.get(watch) {
+            relist.notify_one();
+        }
     }
 
     pub fn add(&mut self, watch: Watch) -> Runner {
@@ -71,6 +79,7 @@ impl Runners {
         Runner {
             common: self.common.clone(),
             siblings: siblings.clone(),
+            relist: self.relists.entry(watch.clone()).or_default().clone(),
             watch: Arc::new(watch),
         }
     }
@@ -79,6 +88,7 @@ impl Runners {
 pub(super) struct Runner {
     common: Arc<RunnerContext>,
     siblings: Arc<Siblings>,
+    relist: Arc<Notify>,
     watch: Arc<Watch>,
 }
 
@@ -167,7 +177,13 @@ impl Runner {
         .bounded_by(self.siblings.permits.clone());
         let mut has_begun_list = false;
         loop {
-            let next = watcher.next().await;
+            let next = tokio::select! {
+                next = watcher.next() => next,
+                () = self.relist.notified() => {
+                    watcher.list_again();
+                    continue;
+                }
+            };
             if watcher.is_rewound() {
                 self.common.rewind.notice(&self.watch);
             }

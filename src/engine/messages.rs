@@ -152,6 +152,8 @@ pub enum Effect {
     Trace(Arc<OwnerTrace>),
     /// Replaces any earlier order for this workload.
     AnnotatePods(WorkloadId, Option<PodRequest>),
+    /// Make this watch list again.
+    Relist(Watch),
 }
 
 /// Asks an operator to replace some pods, through an annotation on each.

@@ -280,13 +280,11 @@ impl Engine {
     }
 
     fn on_leading(&mut self, is_leading: bool, now: Timestamp) {
-        for state in self
-            .fleet
-            .workloads
-            .values_mut()
-            .filter(|_| is_leading && !self.cluster.is_leading)
-        {
-            state.expire_returned(now);
+        if is_leading && !self.cluster.is_leading {
+            for state in self.fleet.workloads.values_mut() {
+                state.expire_returned(now);
+            }
+            self.catch_up_with_last_leader(now);
         }
         self.cluster.is_leading = is_leading;
         for job in self.cluster.recovering.take().unwrap_or_default() {

@@ -127,6 +127,11 @@ impl Watch {
         watches
     }
 
+    /// Whether it is of workloads, or of the pods that describe them.
+    fn shows_rollouts(&self) -> bool {
+        matches!(self.resource, Resource::Workload(_) | Resource::Pods(_))
+    }
+
     pub fn covers(&self, namespace: &str) -> bool {
         self.namespace.as_deref().is_none_or(|own| own == namespace)
     }
@@ -196,7 +201,7 @@ impl Watches {
         let before = usize::from(state.listing);
         change(state);
         let recount = |count: &mut usize| *count = *count + usize::from(state.listing) - before;
-        if matches!(watch.resource, Resource::Workload(_) | Resource::Pods(_)) {
+        if watch.shows_rollouts() {
             recount(&mut self.workload_lists);
         }
         let Some(namespace) = &watch.namespace else {
@@ -242,6 +247,16 @@ impl Watches {
 
     pub(crate) fn is_listing(&self) -> bool {
         self.cluster_wide_lists > 0 || !self.lists_in.is_empty()
+    }
+
+    /// The watches that show rollouts, and whose list has completed.
+    pub(crate) fn listed_workloads(&self) -> Vec<Watch> {
+        let listed = self
+            .states
+            .iter()
+            .filter(|(_, it)| it.complete && !it.listing);
+        let watches = listed.map(|(watch, _)| watch);
+        watches.filter(|it| it.shows_rollouts()).cloned().collect()
     }
 
     /// Whether some list of workloads, or of the pods that describe them, is under way.

@@ -75,6 +75,11 @@ impl Watcher {
         self.is_rewound
     }
 
+    /// Drops the present watch, with whatever it has yet to deliver.
+    pub(crate) fn list_again(&mut self) {
+        self.state = Phase::Start;
+    }
+
     /// The next event, with the object's JSON; `None` each time that a watch has been opened. After
     /// an error, call it again: it pauses and retries. Cancelling it loses nothing.
     pub async fn next(&mut self) -> Result<Option<Event<Bytes>>, ApiError> {

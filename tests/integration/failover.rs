@@ -241,3 +241,30 @@ fn a_dry_run_does_not_take_the_lease_from_a_replica_that_acts() {
     reroll.terminate();
     assert_eq!(count(&reroll, Request::is_write), 0);
 }
+
+#[test]
+fn a_standby_whose_watch_lags_keeps_the_halt() {
+    let ns = Namespace::new();
+    let once = json!({"jobTemplate": {"spec": {"backoffLimit": 0}}});
+    let (config, canary) = ns.app(cron_job("a").spec(once));
+    let held = ns.create(cron_job("b").auto().env_from(&config));
+    let launch = replica(&ns, NEVER_EXPIRES).arg("--halt-on-failure=true");
+    let mut leader = launch.clone().adopting([&canary, &held]);
+    let standby = launch.proxied().start();
+    config.set("mode", "good");
+    for cron_job in [&canary, &held] {
+        let last = cron_job.await_outcome("rolling")["last"].take();
+        ns.object(JOB, last["marker"].as_str().unwrap()).complete();
+        cron_job.await_outcome("succeeded");
+    }
+
+    let _lag = standby.proxy().lag("jobs");
+    config.set("mode", "bad");
+    let last = canary.await_outcome("rolling")["last"].take();
+    held.await_waiting("canary");
+    assert_eq!(leader.terminate(), Some(0));
+    await_leading(&standby, true);
+
+    held.assert_restarts(1);
+    assert_eq!(canary.settle()["last"], last);
+}

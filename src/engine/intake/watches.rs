@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use kube::runtime::watcher::Event;
 
 use crate::engine::state::Evidence;
-use crate::engine::{Engine, Object};
+use crate::engine::{Effect, Engine, Object};
 use crate::index::{Resource, Watch};
 
 impl Engine {
@@ -41,6 +41,17 @@ impl Engine {
             }
             Event::Delete(Object::Namespace(name)) => {
                 self.deselect_namespaces(|other, _| *other == name)
+            }
+        }
+    }
+
+    /// A write is conditional only on its own workload. So a new leader whose watches lag could miss
+    /// the rollout that should hold that write back.
+    pub(in crate::engine) fn catch_up_with_last_leader(&mut self, now: Timestamp) {
+        if self.cluster.is_paced_globally() {
+            for watch in self.cluster.watches().listed_workloads() {
+                self.on_watch_event(&watch, Event::Init, now);
+                self.effects.push(Effect::Relist(watch));
             }
         }
     }

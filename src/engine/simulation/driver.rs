@@ -407,6 +407,7 @@ impl Driver {
                 }
                 Effect::Evict(workload, None) => drop(self.evictions.remove(&workload)),
                 Effect::Watch(_) | Effect::Observed(_) => {}
+                Effect::Relist(watch) => self.list(watch.resource),
                 request => {
                     self.request_count += 1;
                     self.requests.push_back(request);
