@@ -6,6 +6,7 @@
 
 mod agreement;
 mod driver;
+mod exhaustive;
 mod kinds;
 mod model;
 mod pacing;

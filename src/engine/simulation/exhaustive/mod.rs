@@ -1,0 +1,106 @@
+//! A model checker: it runs the engine against a small model of the cluster, through every order of
+//! a few incidents. `docs/promises.md` says what it checks, and `scripts/check-model.sh` shows that
+//! it can fail.
+
+mod bound;
+mod identity;
+mod objects;
+mod oracle;
+mod replica;
+mod search;
+mod story;
+mod system;
+mod world;
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use bound::Incident::{Crash, Deploy, Edit, Release, Takeover, Touch, Undo};
+use bound::{API, BAD, Bound, DB, FIRST, Means, ONE, TWO, WEB};
+
+/// Fails with the story of the first history that breaks a property.
+fn check(bounds: impl IntoIterator<Item = Bound>) {
+    for bound in bounds {
+        match search::explore(&bound) {
+            Ok(states) => println!("{states:>8} states: {bound}"),
+            Err(story) => panic!("{story}"),
+        }
+    }
+}
+
+/// The cap would hide a canary that others do not wait for.
+fn uncapped(bound: Bound) -> Bound {
+    Bound { cap: 0, ..bound }
+}
+
+/// The canary would hide a slot that is given away too early.
+fn unhalted(bound: Bound) -> Bound {
+    Bound {
+        halts: false,
+        ..bound
+    }
+}
+
+#[test]
+fn every_delivery_keeps_the_properties_through_two_edits_and_a_crash() {
+    let incidents = [Edit(ONE, BAD), Edit(TWO, "good"), Crash];
+    check(Means::ALL.map(|means| Bound::new(means, 0, &incidents)));
+}
+
+#[test]
+fn deploys_undos_and_releases_come_in_any_order() {
+    let incidents = [Edit(ONE, BAD), Deploy(API), Undo(API), Release(WEB)];
+    check([Means::Annotation, Means::PinnedWithUndo].map(|it| Bound::new(it, 0, &incidents)));
+    let incidents = [Edit(TWO, "good"), Deploy(DB), Undo(DB), Touch(TWO)];
+    check([uncapped(Bound::new(Means::Annotation, 0, &incidents))]);
+}
+
+#[test]
+fn any_one_channel_may_lag_or_lose_a_message() {
+    let one_mishap = |means, incidents: &[_]| Bound::new(means, 1, incidents);
+    check([
+        uncapped(one_mishap(Means::Annotation, &[Edit(ONE, BAD), Takeover])),
+        unhalted(one_mishap(
+            Means::Annotation,
+            &[Edit(ONE, "good"), Takeover],
+        )),
+        one_mishap(Means::Annotation, &[Edit(ONE, BAD), Deploy(API)]),
+        one_mishap(Means::Pinned, &[Edit(ONE, BAD), Undo(API)]),
+        one_mishap(Means::Recreate, &[Edit(ONE, BAD), Takeover]),
+        one_mishap(Means::Request, &[Edit(TWO, BAD), Edit(TWO, "good")]),
+    ]);
+}
+
+fn large_bounds(means: Means) -> Vec<Bound> {
+    let (bad, fix, other) = (Edit(ONE, BAD), Edit(ONE, "fixed"), Edit(TWO, "good"));
+    let bound = |mishaps, incidents: &[_]| Bound::new(means, mishaps, incidents);
+    let debounced = |bound| Bound {
+        debounce: Duration::from_secs(2),
+        ..bound
+    };
+    vec![
+        bound(0, &[bad, fix, other, Crash, Takeover]),
+        bound(0, &[bad, other, Deploy(WEB), Undo(WEB), Release(WEB)]),
+        bound(0, &[bad, fix, Deploy(API), Undo(API), Takeover]),
+        uncapped(bound(
+            0,
+            &[Edit(TWO, BAD), other, Deploy(DB), Undo(DB), Crash],
+        )),
+        bound(1, &[bad, Edit(ONE, FIRST), Takeover]),
+        bound(1, &[other, Deploy(DB), Undo(DB)]),
+        debounced(bound(1, &[fix, Touch(ONE), Crash])),
+        bound(2, &[bad]),
+    ]
+}
+
+#[test]
+#[ignore = "takes minutes; docs/promises.md has the command"]
+fn the_large_bound() {
+    let bounds = Mutex::new(Means::ALL.into_iter().flat_map(large_bounds));
+    let next = || bounds.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| check(std::iter::from_fn(next)));
+        }
+    });
+}

@@ -1,0 +1,90 @@
+//! Visits every state within a bound. It goes depth first, so memory holds only their identities.
+
+use std::collections::HashSet;
+
+use super::bound::Bound;
+use super::identity::identity;
+use super::oracle::Judgement;
+use super::story::Narrator;
+use super::system::{Move, System};
+
+/// The incidents and mishaps are few, so only an engine that never rests gets this far.
+const LONGEST_HISTORY: usize = 300;
+
+/// Returns the number of states, or the story of a history that breaks a property. The story needs
+/// each of its incidents and mishaps.
+pub fn explore(bound: &Bound) -> Result<usize, String> {
+    let mut search = Search {
+        bound,
+        seen: HashSet::new(),
+        history: Vec::new(),
+    };
+    let Err(violation) = search.go_on(System::new(bound)) else {
+        return Ok(search.seen.len());
+    };
+    for smaller in search.bound_of_history().smaller() {
+        explore(&smaller)?;
+    }
+    Err(search.tell(&violation))
+}
+
+struct Search<'a> {
+    bound: &'a Bound,
+    seen: HashSet<u128>,
+    history: Vec<Move>,
+}
+
+impl Search<'_> {
+    /// After an error, `history` is what led to it.
+    fn go_on(&mut self, mut system: System) -> Judgement {
+        let depth = self.history.len();
+        // While a channel delivers promptly, little can come between, so those states are not compared.
+        while system.prompt_channel().is_some() || self.seen.insert(identity(&system)) {
+            let moves = system.moves(self.bound);
+            let Some((last, others)) = moves.split_last() else {
+                break;
+            };
+            for next in others {
+                let mut branch = system.clone();
+                self.make(&mut branch, *next)?;
+                self.go_on(branch)?;
+                self.history.pop();
+            }
+            self.make(&mut system, *last)?;
+        }
+        self.history.truncate(depth);
+        Ok(())
+    }
+
+    fn make(&mut self, system: &mut System, next: Move) -> Judgement {
+        self.history.push(next);
+        if self.history.len() > LONGEST_HISTORY {
+            return Err("an end: the engine never comes to rest".into());
+        }
+        system.make(next, self.bound, &mut Narrator::default())
+    }
+
+    fn bound_of_history(&self) -> Bound {
+        let incidents = self.history.iter().filter_map(|it| match it {
+            Move::Happen(number) => Some(self.bound.incidents[*number]),
+            _ => None,
+        });
+        Bound {
+            incidents: incidents.collect(),
+            ..self.bound.clone()
+        }
+    }
+
+    fn tell(&self, violation: &str) -> String {
+        let (mut system, mut story) = (System::new(self.bound), Narrator::aloud());
+        for next in &self.history {
+            // Only the last move breaks a property, and the search has said which.
+            let _ = system.make(*next, self.bound, &mut story);
+        }
+        format!(
+            "{}\n\n{}\nBroken: {violation}.",
+            self.bound,
+            story.into_text()
+        )
+    }
+}
