@@ -22,7 +22,7 @@ const SOURCES: [&str; 2] = ["one", "two"];
 const WORKLOADS: usize = 6;
 const TIMEOUT: Duration = Duration::from_mins(10);
 
-struct World {
+struct SampledWorld {
     driver: Driver,
     settings: Settings,
     names: Vec<String>,
@@ -34,7 +34,7 @@ struct World {
     reasons_seen: BTreeSet<&'static str>,
 }
 
-impl World {
+impl SampledWorld {
     fn new(rng: &mut Rng) -> Self {
         let widget = json!({
             "group": "example.com", "version": "v1", "kind": "Widget", "plural": "widgets",
@@ -294,7 +294,7 @@ impl World {
 fn the_controller_and_the_commands_agree_on_every_kind_strategy_and_gate() {
     let reasons_seen = std::cell::RefCell::new(BTreeSet::new());
     for_each_seed(|rng| {
-        let mut world = World::new(rng);
+        let mut world = SampledWorld::new(rng);
         for _ in 0..50 {
             world.act(rng)?;
             let fates = [Fate::ReplyLost, Fate::RequestLost];

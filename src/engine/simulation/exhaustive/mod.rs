@@ -56,7 +56,7 @@ fn deploys_undos_and_releases_come_in_any_order() {
 }
 
 #[test]
-fn any_one_channel_may_lag_or_lose_a_message() {
+fn any_one_watch_request_or_reply_may_lag_or_be_lost() {
     let one_mishap = |means, incidents: &[_]| Bound::new(means, 1, incidents);
     check([
         uncapped(one_mishap(Means::Annotation, &[Edit(ONE, BAD), Takeover])),

@@ -21,13 +21,13 @@ pub const STREAMS: [Stream; 4] = [
 ];
 
 #[derive(Clone, Debug)]
-pub struct Replica {
+pub struct ModelReplica {
     pub engine: Engine,
     /// The newest value of each source that it has been told.
     pub heard: [SourceValue; 2],
 }
 
-impl Replica {
+impl ModelReplica {
     /// One that has just listed everything.
     pub fn start(world: &World, leads: bool) -> Self {
         let reader = &world.fixed.fingerprinter;

@@ -38,8 +38,8 @@ impl Search<'_> {
     /// After an error, `history` is what led to it.
     fn go_on(&mut self, mut system: System) -> Judgement {
         let depth = self.history.len();
-        // While a channel delivers promptly, little can come between, so those states are not compared.
-        while system.prompt_channel().is_some() || self.seen.insert(identity(&system)) {
+        // While a conduit delivers promptly, little can come between, so those states are not compared.
+        while system.prompt_conduit().is_some() || self.seen.insert(identity(&system)) {
             let moves = system.moves(self.bound);
             let Some((last, others)) = moves.split_last() else {
                 break;

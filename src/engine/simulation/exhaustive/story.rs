@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::bound::{Incident, READS, SOURCES, WORKLOADS};
-use super::system::{Channel, Move};
+use super::system::{Conduit, Move};
 use super::world::{News, Stream, World};
 use crate::engine::simulation::kinds::RolloutStage;
 use crate::engine::{Action, Effect, Input, Write};
@@ -42,15 +42,15 @@ impl Narrator {
         });
     }
 
-    pub fn lag(&mut self, channel: Channel) {
+    pub fn lag(&mut self, conduit: Conduit) {
         self.say(|| {
-            let what = match channel {
-                Channel::Watch(Stream::Sources) => "The watch of sources begins",
-                Channel::Watch(Stream::Workloads) => "The watch of workloads begins",
-                Channel::Watch(Stream::Dependents) => "The watch of what they own begins",
-                Channel::Watch(Stream::Snapshots) => "The watch of snapshots begins",
-                Channel::Requests => "reroll's requests begin",
-                Channel::Replies => "The server's replies begin",
+            let what = match conduit {
+                Conduit::Watch(Stream::Sources) => "The watch of sources begins",
+                Conduit::Watch(Stream::Workloads) => "The watch of workloads begins",
+                Conduit::Watch(Stream::Dependents) => "The watch of what they own begins",
+                Conduit::Watch(Stream::Snapshots) => "The watch of snapshots begins",
+                Conduit::Requests => "reroll's requests begin",
+                Conduit::Replies => "The server's replies begin",
             };
             format!("{what} to lag.")
         });

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::bound::{Bound, Incident, SOURCES, WORKLOADS};
 use super::oracle::{Grounds, Judgement, Oracle};
-use super::replica::{Replica, STREAMS, streams_of};
+use super::replica::{ModelReplica, STREAMS, streams_of};
 use super::story::Narrator;
 use super::world::{EditSet, Scenery, SourceValue, Stream, World};
 use crate::engine::simulation::kinds::RolloutStage;
@@ -25,28 +25,28 @@ const SHORT_TIMER: Duration = Duration::from_secs(30);
 const TIMERS_PER_LAG: u8 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Channel {
+pub enum Conduit {
     Replies,
     Watch(Stream),
     Requests,
 }
 
 /// In the order in which they go when none lags.
-const CHANNELS: [Channel; 6] = [
-    Channel::Replies,
-    Channel::Watch(Stream::Sources),
-    Channel::Watch(Stream::Workloads),
-    Channel::Watch(Stream::Dependents),
-    Channel::Watch(Stream::Snapshots),
-    Channel::Requests,
+const CONDUITS: [Conduit; 6] = [
+    Conduit::Replies,
+    Conduit::Watch(Stream::Sources),
+    Conduit::Watch(Stream::Workloads),
+    Conduit::Watch(Stream::Dependents),
+    Conduit::Watch(Stream::Snapshots),
+    Conduit::Requests,
 ];
 
 #[derive(Clone, Copy, Debug)]
 pub enum Move {
-    /// The next thing in a channel arrives.
-    Arrive(Channel),
-    /// From now on things in this channel arrive one by one at any time, until it is empty.
-    Lag(Channel),
+    /// The next thing in a conduit arrives.
+    Arrive(Conduit),
+    /// From now on things in this conduit arrive one by one at any time, until it is empty.
+    Lag(Conduit),
     LoseRequest,
     LoseReply,
     /// By its place in the bound.
@@ -72,14 +72,14 @@ enum Request {
 #[derive(Clone, Debug)]
 pub struct System {
     world: World,
-    leader: Rc<Replica>,
+    leader: Rc<ModelReplica>,
     /// It hears each watch event when the leader does.
-    standby: Option<Rc<Replica>>,
+    standby: Option<Rc<ModelReplica>>,
     requests: VecDeque<Request>,
     replies: VecDeque<(Input, Option<(usize, SourceValue)>)>,
     /// For each workload, up to when the pods are old that the leader has ordered evicted.
     evictions: [Option<i64>; 3],
-    /// By their place in [`CHANNELS`].
+    /// By their place in [`CONDUITS`].
     lagging: [bool; 6],
     timers_left: u8,
     mishaps_left: u8,
@@ -106,7 +106,7 @@ impl System {
             means: bound.means,
         });
         let mut system = Self {
-            leader: Rc::new(Replica::start(&world, true)),
+            leader: Rc::new(ModelReplica::start(&world, true)),
             standby: None,
             world,
             requests: VecDeque::new(),
@@ -121,33 +121,33 @@ impl System {
         };
         let silent = &mut Narrator::default();
         system.lead(silent);
-        while let Some(channel) = system.prompt_channel() {
-            system.make(Move::Arrive(channel), bound, silent).unwrap();
+        while let Some(conduit) = system.prompt_conduit() {
+            system.make(Move::Arrive(conduit), bound, silent).unwrap();
         }
         system.world.now = later(system.world.now, Duration::from_hours(1));
         if bound.incidents.contains(&Incident::Takeover) {
-            system.standby = Some(Rc::new(Replica::start(&system.world, false)));
+            system.standby = Some(Rc::new(ModelReplica::start(&system.world, false)));
         }
         system.mishaps_left = bound.mishaps;
         system
     }
 
-    fn is_empty(&self, channel: Channel) -> bool {
-        match channel {
-            Channel::Requests => self.requests.is_empty(),
-            Channel::Replies => self.replies.is_empty(),
-            Channel::Watch(stream) => self.world.news[stream as usize].is_empty(),
+    fn is_empty(&self, conduit: Conduit) -> bool {
+        match conduit {
+            Conduit::Requests => self.requests.is_empty(),
+            Conduit::Replies => self.replies.is_empty(),
+            Conduit::Watch(stream) => self.world.news[stream as usize].is_empty(),
         }
     }
 
-    fn busy_channels(&self, lags: bool) -> impl Iterator<Item = Channel> {
-        let channels = CHANNELS.into_iter().zip(self.lagging);
-        channels.filter_map(move |it| (it.1 == lags && !self.is_empty(it.0)).then_some(it.0))
+    fn busy_conduits(&self, lags: bool) -> impl Iterator<Item = Conduit> {
+        let conduits = CONDUITS.into_iter().zip(self.lagging);
+        conduits.filter_map(move |it| (it.1 == lags && !self.is_empty(it.0)).then_some(it.0))
     }
 
-    /// The channel that goes before anything else can happen, unless it begins to lag.
-    pub fn prompt_channel(&self) -> Option<Channel> {
-        self.busy_channels(false).next()
+    /// The conduit that goes before anything else can happen, unless it begins to lag.
+    pub fn prompt_conduit(&self) -> Option<Conduit> {
+        self.busy_conduits(false).next()
     }
 
     pub fn moves(&self, bound: &Bound) -> Vec<Move> {
@@ -156,11 +156,11 @@ impl System {
             return moves;
         }
         let may_go_wrong = self.mishaps_left > 0;
-        let arrivals = |channel, moves: &mut Vec<Move>| {
-            moves.push(Move::Arrive(channel));
+        let arrivals = |conduit, moves: &mut Vec<Move>| {
+            moves.push(Move::Arrive(conduit));
             if let Some(Request::Write(write, _)) = self.requests.front()
                 && may_go_wrong
-                && channel == Channel::Requests
+                && conduit == Conduit::Requests
             {
                 moves.push(Move::LoseRequest);
                 // A recreation finds out by itself what became of each of its requests.
@@ -168,13 +168,13 @@ impl System {
                 moves.extend(has_one_reply.then_some(Move::LoseReply));
             }
         };
-        if let Some(channel) = self.prompt_channel() {
-            arrivals(channel, &mut moves);
-            moves.extend(may_go_wrong.then_some(Move::Lag(channel)));
+        if let Some(conduit) = self.prompt_conduit() {
+            arrivals(conduit, &mut moves);
+            moves.extend(may_go_wrong.then_some(Move::Lag(conduit)));
             return moves;
         }
-        for channel in self.busy_channels(true) {
-            arrivals(channel, &mut moves);
+        for conduit in self.busy_conduits(true) {
+            arrivals(conduit, &mut moves);
         }
         let can_conclude = |it: &usize| self.world.workloads[*it].can_conclude();
         moves.extend(
@@ -228,10 +228,10 @@ impl System {
             self.mishaps_left -= 1;
         }
         match next {
-            Move::Arrive(Channel::Requests) | Move::LoseRequest | Move::LoseReply => {
+            Move::Arrive(Conduit::Requests) | Move::LoseRequest | Move::LoseReply => {
                 self.serve(next, bound, story)?
             }
-            Move::Arrive(Channel::Replies) => {
+            Move::Arrive(Conduit::Replies) => {
                 let (input, source) = self.replies.pop_front().unwrap();
                 story.reply(&input);
                 let leader = Rc::make_mut(&mut self.leader);
@@ -239,10 +239,10 @@ impl System {
                 leader.engine.handle(input, self.world.now);
                 self.decide(story);
             }
-            Move::Arrive(Channel::Watch(stream)) => self.deliver(stream, story),
-            Move::Lag(channel) => {
-                story.lag(channel);
-                let place = CHANNELS.iter().position(|it| *it == channel).unwrap();
+            Move::Arrive(Conduit::Watch(stream)) => self.deliver(stream, story),
+            Move::Lag(conduit) => {
+                story.lag(conduit);
+                let place = CONDUITS.iter().position(|it| *it == conduit).unwrap();
                 (self.lagging[place], self.timers_left) = (true, TIMERS_PER_LAG);
             }
             Move::Happen(number) => self.happen(number, bound, story),
@@ -261,13 +261,13 @@ impl System {
             }
         }
         self.run_evictor();
-        for (place, channel) in CHANNELS.into_iter().enumerate() {
-            self.lagging[place] &= !self.is_empty(channel);
+        for (place, conduit) in CONDUITS.into_iter().enumerate() {
+            self.lagging[place] &= !self.is_empty(conduit);
         }
         if !self.lags() {
             self.timers_left = 0;
         }
-        if CHANNELS.iter().all(|it| self.is_empty(*it)) && !self.has_short_timer() {
+        if CONDUITS.iter().all(|it| self.is_empty(*it)) && !self.has_short_timer() {
             self.oracle.caught_up(&self.world)?;
             if (self.moves(bound).iter()).all(|it| matches!(it, Move::Happen(_))) {
                 self.oracle.at_rest(&self.world, bound)?;
@@ -303,11 +303,11 @@ impl System {
             Incident::Crash => {
                 // The standby has watches of its own, which miss nothing.
                 for stream in STREAMS {
-                    while !self.is_empty(Channel::Watch(stream)) {
+                    while !self.is_empty(Conduit::Watch(stream)) {
                         self.deliver(stream, &mut Narrator::default());
                     }
                 }
-                self.leader = Rc::new(Replica::start(&self.world, true));
+                self.leader = Rc::new(ModelReplica::start(&self.world, true));
                 self.lead(story);
             }
             Incident::Takeover => {

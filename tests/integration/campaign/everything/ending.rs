@@ -81,7 +81,10 @@ fn limit_for(world: &World, app: &App, slot: Slot, value: Version) -> Option<&'s
 fn is_borne_out(world: &World, rows: &[Row], workload: usize) -> bool {
     let (app, row) = (&world.apps[workload], &rows[workload]);
     let has_failed = |it: &App| it.is_unwell() || it.was_taken_back;
-    match row.reason.as_str() {
+    // Where a webhook has kept the record from being written, an Event gives the reason.
+    let unrecorded = row.detail.strip_prefix("The pods are stale (");
+    let unrecorded = unrecorded.and_then(|it| it.split(')').next());
+    match unrecorded.unwrap_or(&row.reason) {
         "hold" => app.seen.is_held,
         "window" => app.seen.is_outside_window,
         "pinned" => app.plan.is_pinned && app.plan.evicts,
