@@ -115,6 +115,20 @@ impl Change {
             || other.keys.is_empty()
             || self.keys.iter().any(|key| other.keys.contains(key))
     }
+
+    /// Adds an earlier change that is still to be proven to what a rollout puts to the test. Where
+    /// that has newer content of the same source, it takes on the earlier keys.
+    pub(crate) fn carry_into(self, causes: &mut Vec<Self>) {
+        match causes.iter_mut().find(|it| it.source == self.source) {
+            None => causes.push(self),
+            Some(newer) if newer.keys.is_empty() => {}
+            Some(newer) => {
+                newer.keys.extend(self.keys);
+                newer.keys.sort_unstable();
+                newer.keys.dedup();
+            }
+        }
+    }
 }
 
 /// The change, if any, between what pods have `seen` of a source and what it holds now.

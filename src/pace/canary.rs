@@ -101,7 +101,7 @@ impl SourceCanaries {
         next.is_some_and(|((passed, _), _)| *passed == content)
     }
 
-    /// The halt stays until one of the keys that the failed workload uses changes.
+    /// The halt stays until one of the keys that the workload failed on changes.
     fn failure(&self, id: &WorkloadId, change: &Change) -> Option<&WorkloadId> {
         let halts = |run: &CanaryRun| {
             run.change.content == change.content || (!run.superseded && run.change.overlaps(change))

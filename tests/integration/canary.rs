@@ -289,3 +289,23 @@ fn a_halt_and_a_slot_in_use_survive_a_change_of_leader() {
     next.roll_out();
     others[0].assert_restarts(1);
 }
+
+#[test]
+fn an_edit_of_another_key_lifts_no_halt_while_the_canary_is_held() {
+    let halt = Halt::among(2);
+    halt.canary.annotate("reroll/hold", "true");
+    halt.canary.settle();
+
+    halt.config.set("other", "b");
+
+    halt.canary.await_waiting("hold");
+    halt.others[0].await_status("waiting", "halted");
+    halt.assert_others_restarted(0);
+
+    halt.canary.annotate("reroll/hold", None);
+    halt.canary.await_restarts(2);
+    let keys = &halt.canary.record()["last"]["causes"][0]["keys"];
+    assert_eq!(keys, &json!(["mode", "other"]));
+    halt.canary.roll_out();
+    halt.assert_others_restarted(1);
+}

@@ -359,7 +359,12 @@ impl WorkloadState {
     /// From here on the deploy is what tests this content, and our last restart no longer does.
     pub fn note_absorbing_deploy(&mut self, absorbed: &[Change], now: Timestamp) {
         let (status, home) = (&self.workload.status, &self.workload.id.namespace);
+        let mut taken_over = Vec::new();
         if let Some(last) = self.notes.last.as_mut().filter(|_| !absorbed.is_empty()) {
+            if last.telling && last.is_open() {
+                taken_over = last.causes.known(home);
+                taken_over.retain(|old| absorbed.iter().any(|new| new.source == old.source));
+            }
             absorbed
                 .iter()
                 .for_each(|it| last.causes.strike_out(&it.source, home));
@@ -371,9 +376,14 @@ impl WorkloadState {
             return;
         }
         let earlier = self.annex.deploy.iter().filter(|deploy| deploy.is_open());
-        for change in earlier.flat_map(|deploy| deploy.causes.known(home)) {
-            if absorbed.iter().all(|newer| newer.source != change.source) {
-                causes.push(change);
+        for change in earlier
+            .flat_map(|deploy| deploy.causes.known(home))
+            .chain(taken_over)
+        {
+            let is_void =
+                |it: &Change| it.source == change.source && it.kind == ChangeKind::Returned;
+            if !absorbed.iter().any(is_void) {
+                change.carry_into(&mut causes);
             }
         }
         let mut deploy = LastRestart::new(now, &causes, home);

@@ -182,9 +182,7 @@ impl WorkloadState {
     pub fn causes_with(&self, changes: &[Change]) -> Vec<Change> {
         let mut causes = changes.to_vec();
         for earlier in self.unproven().flat_map(|rollout| self.tried_by(rollout)) {
-            if causes.iter().all(|cause| cause.source != earlier.source) {
-                causes.push(earlier);
-            }
+            earlier.carry_into(&mut causes);
         }
         causes
     }
@@ -222,7 +220,13 @@ impl WorkloadState {
                 continue;
             };
             for change in self.tried_by(entry) {
-                let superseded = self.staleness.is_pending(&change.source)
+                // A failure stands until a key that it failed on changes. Only this workload may
+                // try whether another key mends it.
+                let replaces = |it: &Change| {
+                    it.source == change.source
+                        && (verdict != Verdict::Failed || it.overlaps(&change))
+                };
+                let superseded = self.staleness.changes.iter().any(replaces)
                     || self.baseline.get(&change.source).is_none();
                 if runs
                     .iter()

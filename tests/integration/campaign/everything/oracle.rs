@@ -151,7 +151,12 @@ impl<'a> Oracle<'a> {
                 self.accounts.iter_mut().for_each(|it| it.flight = None);
             }
             Event::Upgraded => self.is_earlier_release = false,
-            Event::Pod(..) | Event::Deployed(..) | Event::Fault(_) => {}
+            // A deploy takes out whatever has changed.
+            Event::Deployed(workload, _) => {
+                let slots = self.plan.workloads[*workload].slots();
+                self.accounts[*workload].suspects.extend(slots);
+            }
+            Event::Pod(..) | Event::Fault(_) => {}
         }
     }
 
@@ -296,11 +301,14 @@ impl<'a> Oracle<'a> {
     }
 
     fn check_cap(&mut self, workload: usize, new: &Flight) {
+        // Writes may land in another order than they were decided in.
+        let flights = self.accounts.iter().filter_map(|it| it.flight.as_ref());
+        let latest = flights.fold(new.decided, |latest, it| latest.max(it.decided));
         let is_in_flight = |other: &usize| {
             self.accounts[*other].flight.as_ref().is_some_and(|it| {
                 // Replicas' clocks may differ, and ours is late, so both must say that time is left.
-                let is_in_time = it.decided + ROLLOUT_TIMEOUT > new.decided
-                    && it.seen + ROLLOUT_TIMEOUT > new.seen;
+                let is_in_time =
+                    it.decided + ROLLOUT_TIMEOUT > latest && it.seen + ROLLOUT_TIMEOUT > new.seen;
                 is_in_time && !self.has_forgotten(*other, it.began)
             })
         };

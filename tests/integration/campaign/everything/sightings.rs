@@ -95,6 +95,7 @@ impl Record {
             restarted_at: last["at"].as_str().and_then(|at| at.parse().ok()),
             eviction: last
                 .get("evictUntil")
+                .filter(|_| last["outcome"] == "rolling")
                 .map(|until| format!("{until} {}", last["causes"])),
         }
     }
