@@ -7,7 +7,6 @@ use bytes::Bytes;
 use kube::runtime::utils::Backoff;
 use kube::runtime::watcher::{DefaultBackoff, Event};
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
@@ -199,19 +198,17 @@ impl Watcher {
         struct EventLine<'a> {
             #[serde(rename = "type")]
             kind: &'a str,
-            #[serde(borrow)]
-            object: &'a RawValue,
+            object: Positioned,
         }
         let unreadable = |error| ApiError::unreadable(&error);
         let event: EventLine = serde_json::from_slice(line).map_err(unreadable)?;
-        let object = event.object.get().as_bytes();
+        let object = inner_object(line);
         if event.kind == "ERROR" {
             return Err(ApiError::from_status(500, object));
         }
-        if let Ok(Positioned { metadata }) = serde_json::from_slice(object)
-            && !metadata.resource_version.is_empty()
-        {
-            self.version = metadata.resource_version;
+        let version = event.object.metadata.resource_version;
+        if !version.is_empty() {
+            self.version = version;
         }
         Ok(match event.kind {
             "ADDED" | "MODIFIED" => Some(Event::Apply(line.slice_ref(object))),
@@ -221,8 +218,31 @@ impl Watcher {
     }
 }
 
+/// An event has only its type and its object, so the braces show where that is. This spares
+/// reading all of it once more.
+fn inner_object(event: &[u8]) -> &[u8] {
+    let inside = event
+        .get(1..event.len().saturating_sub(1))
+        .unwrap_or_default();
+    let ends = memchr::memchr(b'{', inside).zip(memchr::memrchr(b'}', inside));
+    ends.and_then(|(first, last)| inside.get(first..=last))
+        .unwrap_or_default()
+}
+
 /// Both must be of one collection, since kinds may be kept in different etcds. Versions that are
 /// not numbers have no order.
 fn is_before(version: &str, other: &str) -> bool {
     matches!((version.parse::<u64>(), other.parse()), (Ok(version), Ok(other)) if version < other)
+}
+
+#[test]
+fn the_object_is_found_wherever_it_stands_in_its_event() {
+    let object = r#"{"data":{"a":"}{"}}"#;
+    for event in [
+        format!(r#"{{"type":"ADDED","object":{object}}}"#),
+        format!(r#"{{ "object": {object}, "type": "ADDED" }}"#),
+    ] {
+        assert_eq!(inner_object(event.as_bytes()), object.as_bytes());
+    }
+    assert_eq!(inner_object(b"{}"), b"");
 }
