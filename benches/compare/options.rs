@@ -84,7 +84,7 @@ pub enum Row {
     Pinned,
     /// Memory with 200 resources of an operator, beside 10,000 other pods; takes one reroll
     Operators,
-    /// CPU per rollout behind the halt and a cap, when one edit reaches 200 and 2,000; takes one reroll
+    /// CPU per rollout behind the halt and a cap, when one edit reaches 200 and 2,000; runs alone
     Queue,
     /// Memory under steady churn
     Soak,
@@ -107,6 +107,10 @@ impl Options {
             Subject::new(name, Product::Reroll, path.as_ref())
         });
         let subjects = peers.chain(builds).collect::<Result<Vec<_>>>()?;
+        ensure!(
+            !self.rows.contains(&Row::Queue) || self.rows.len() == 1,
+            "the row queue leaves workloads that would distort the others: run it alone"
+        );
         if self.rows.contains(&Row::Deploys) {
             ensure!(
                 self.rows.len() == 1,

@@ -181,7 +181,9 @@ fn argo_cd_fails_the_sync_of_a_bad_config_through_the_hook_in_the_docs() {
         json: blocks.next().unwrap(),
     };
     let ns = Namespace::on(&Cluster::private());
-    let _reroll = ns.reroll().arg("--debounce=2s").start();
+    // Argo CD looks at the Deployment 2 s after its apply. If the restart has begun by then, it
+    // fails the sync by itself and runs no hook.
+    let _reroll = ns.reroll().arg("--debounce=6s").start();
     let argo = ArgoCd::start(&ns, &[]);
     argo.application.patch(blocks.next().unwrap());
     let (web, job) = (ns.object(DEPLOYMENT, "web"), ns.object(JOB, hook.name()));
