@@ -71,5 +71,5 @@ else
   [[ -z ${CAMPAIGN_PREVIOUS:-}${CAMPAIGN_FAKETIME:-} ]] || usage "--previous and --faketime need --everything"
 fi
 
-exec "$(dirname "${BASH_SOURCE[0]}")/test.sh" --test integration -- --nocapture --exact \
+exec "$(dirname "${BASH_SOURCE[0]}")/test.sh" --test integration -- --nocapture --include-ignored --exact \
   "campaign::$test"

@@ -27,7 +27,7 @@ pub enum Verdict {
 pub struct CanaryRun {
     pub change: Change,
     pub verdict: Verdict,
-    /// What the workload uses of the source has changed again since.
+    /// One of the keys that it is about has changed again since.
     pub superseded: bool,
     /// It is about to restart for that newer content, and the others wait for it. This is kept for
     /// the released API; the engine makes an offer with a rank instead.

@@ -160,7 +160,7 @@ impl Pager {
             undo,
             sources,
         });
-        let found = tokio::spawn(task::small(inquiry.instrument(id.span())));
+        let found = tokio::spawn(task::small(inquiry.in_current_span()));
         if is_told {
             self.alerts.tell_when_known(alert, async move {
                 let found = found.await.unwrap_or_default();

@@ -220,12 +220,9 @@ impl WorkloadState {
                 continue;
             };
             for change in self.tried_by(entry) {
-                // A failure stands until a key that it failed on changes. Only this workload may
-                // try whether another key mends it.
-                let replaces = |it: &Change| {
-                    it.source == change.source
-                        && (verdict != Verdict::Failed || it.overlaps(&change))
-                };
+                // A verdict stands until one of its keys changes. Only this workload may try
+                // whether another key mends a failure.
+                let replaces = |it: &Change| it.source == change.source && it.overlaps(&change);
                 let superseded = self.staleness.changes.iter().any(replaces)
                     || self.baseline.get(&change.source).is_none();
                 if runs

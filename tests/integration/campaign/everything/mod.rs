@@ -38,6 +38,7 @@ struct Grounds {
 }
 
 #[test]
+#[ignore = "scripts/campaign.sh --everything runs it"]
 fn the_promises_hold_for_what_the_pods_run() {
     let options = Arc::new(Options::from_environment("everything"));
     let cluster = Cluster::with_policies_and_only("deployment,replicaset,statefulset");

@@ -178,6 +178,8 @@ impl<'a> Oracle<'a> {
         self.findings.restarts += 1;
         self.accounts[workload].flight = None;
         if moment <= self.blind_until || self.is_earlier_release {
+            let slots = self.plan.workloads[workload].slots();
+            self.accounts[workload].suspects.extend(slots);
             return self
                 .findings
                 .occasions
@@ -237,6 +239,7 @@ impl<'a> Oracle<'a> {
             };
             self.accounts[workload].under_way.insert(value, trial);
         }
+        self.follow_pods(workload);
     }
 
     /// The value that the workload's record has for `slot`.
@@ -420,7 +423,13 @@ impl<'a> Oracle<'a> {
             .values()
             .any(|it| it.seen.fate() == Some(Fate::Crashing));
         account.flight.take_if(|flight| {
-            let is_new = |it: &&Pod| it.created > flight.began && it.seen.is_ready();
+            // An eviction spares a pod that came between the decision and its write.
+            let is_spared = |pod: &Pod| {
+                let is_present = |it| app.value_in(&pod.seen, it) == Some(self.world.present(it));
+                app.plan.evicts && app.plan.slots().all(is_present)
+            };
+            let is_new =
+                |it: &&Pod| (it.created > flight.began || is_spared(it)) && it.seen.is_ready();
             has_crashed || app.pods.values().filter(is_new).count() >= app.plan.replicas
         });
         if !app.is_whole() {

@@ -21,7 +21,7 @@ const GRACE: Duration = Duration::from_secs(1);
 const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 
 /// An outage stops all rounds for many seconds, so only every so many decks hold one of each kind.
-/// The first has none, which keeps the short run short.
+/// The first has none, which keeps a short run short.
 const DECKS_PER_OUTAGE: usize = 6;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
