@@ -62,8 +62,13 @@ impl Object {
     #[track_caller]
     pub fn miss_deadline(&self) {
         self.patch(json!({"spec": {"progressDeadlineSeconds": 1}}));
+        let generation = self.get()["metadata"]["generation"].as_u64();
         self.await_some("the deadline to pass", || {
             let status = self.get()["status"].take();
+            // Until then, a failure is that of the rollout before.
+            if status["observedGeneration"].as_u64() < generation {
+                return None;
+            }
             // A pod that is counted later is progress, which would withdraw the failure.
             let has_all_pods = status["replicas"].as_u64().unwrap_or(0) == self.pods_wanted();
             let status = status.to_string();

@@ -49,7 +49,13 @@ impl Helm {
             Major::Three => self.ns.cluster().neighbour("HELM_3"),
             Major::Four => self.ns.cluster().helm(),
         };
-        helm.args(["-n", self.ns.name()]).args(args).run().ok()
+        helm.args(["-n", self.ns.name()]).args(args);
+        // A replacement is conditional, so it loses to any write of the Deployment's status.
+        let has_lost = |stderr: &str| stderr.contains("the object has been modified");
+        eventually_some("a run of Helm without a conflict", || {
+            Some(helm.run()).filter(|it| !has_lost(&it.stderr))
+        })
+        .ok()
     }
 
     fn install(&mut self, manifests: &[Manifest], launch: Launch) -> (Object, Controller) {
