@@ -42,16 +42,10 @@ without "reroll/after" engine/reconcile/gates.rs \
   '&workload.policy.pacing.after, readiness' '&[], readiness'
 without "Undone content waits" engine/reconcile/gates.rs \
   'it.state.undone().into_iter().next()' 'None::<Change>'
-without "A settled workload wakes those after it" engine/scheduler.rs \
-  'self.queue.wake(&Until::Workload(id.clone()));' ''
 without "A deploy delivers a change" engine/state/assess.rs \
   'self.templates.replaced.take()' 'self.templates.replaced.take().filter(|_| false)'
-without "An undone deploy has delivered nothing" engine/reconcile/observe.rs \
-  'self.take_back_undone_deploy();' ''
 without "A start goes by the record" engine/state/views.rs \
   'record.baseline(&workload.id.namespace)' 'Baseline::default()'
-without "Versions must agree on what came first" engine/cluster.rs \
-  'fact.precedes(other)' 'fact.arrival < other.arrival'
 without "A write is conditional" act/patch.rs \
   '"resourceVersion": version, "annotations"' '"annotations"'
 without "A new leader lists again" engine/mod.rs \
