@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     DAEMON_SET, DEPLOYMENT, JOB, Namespace, Object, POD, REPLICA_SET, STATEFUL_SET,
-    is_being_deleted,
+    is_being_deleted, record_in,
 };
 
 impl Object {
@@ -61,10 +61,17 @@ impl Object {
     /// Lets a Deployment's rollout run into `ProgressDeadlineExceeded`, without the usual wait.
     #[track_caller]
     pub fn miss_deadline(&self) {
+        let failing = self.template();
         self.patch(json!({"spec": {"progressDeadlineSeconds": 1}}));
         let generation = self.get()["metadata"]["generation"].as_u64();
         self.await_some("the deadline to pass", || {
-            let status = self.get()["status"].take();
+            let mut deployment = self.get();
+            // An undo can follow the failure so soon that no poll sees the condition.
+            let is_undone = record_in(&deployment)["last"]["outcome"] == "reverted";
+            if is_undone && deployment["spec"]["template"] != failing {
+                return Some(());
+            }
+            let status = deployment["status"].take();
             // Until then, a failure is that of the rollout before.
             if status["observedGeneration"].as_u64() < generation {
                 return None;

@@ -56,5 +56,5 @@ pub use {
     serde_json::{Value, json},
     status::await_all_waiting,
     wait::{await_clock, eventually, eventually_some},
-    workload::{MARKER, RECORD, RESTARTED_AT, restarted},
+    workload::{MARKER, RECORD, RESTARTED_AT, record_in, restarted},
 };
