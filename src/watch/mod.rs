@@ -6,6 +6,7 @@
 
 mod discovery;
 mod list;
+mod peek;
 mod pods;
 mod query;
 mod split;

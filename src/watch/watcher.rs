@@ -6,14 +6,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use kube::runtime::utils::Backoff;
 use kube::runtime::watcher::{DefaultBackoff, Event};
-use serde::Deserialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
 use super::list::ReplyBody;
+use super::peek::peek;
 use super::term::WatchTerm;
 use super::{List, Query, Splitter};
-use crate::api::{Api, ApiError, Positioned, escape};
+use crate::api::{Api, ApiError, Position, escape};
 
 /// No restore of etcd, with the restart of the API server, fits into a shorter gap than this.
 const LONGEST_SAFE_GAP: Duration = Duration::from_secs(3);
@@ -194,23 +194,18 @@ impl Watcher {
     }
 
     fn read_event(&mut self, line: &Bytes) -> Result<Option<Event<Bytes>>, ApiError> {
-        #[derive(Deserialize)]
-        struct EventLine<'a> {
-            #[serde(rename = "type")]
-            kind: &'a str,
-            object: Positioned,
-        }
         let unreadable = |error| ApiError::unreadable(&error);
-        let event: EventLine = serde_json::from_slice(line).map_err(unreadable)?;
+        let kind: &str = peek(line, "type").map_err(unreadable)?;
         let object = inner_object(line);
-        if event.kind == "ERROR" {
+        if kind == "ERROR" {
             return Err(ApiError::from_status(500, object));
         }
-        let version = event.object.metadata.resource_version;
-        if !version.is_empty() {
-            self.version = version;
+        // An object without a version must not stall the watch. Its decoder reports it.
+        let position: Position = peek(object, "metadata").unwrap_or_default();
+        if !position.resource_version.is_empty() {
+            self.version = position.resource_version;
         }
-        Ok(match event.kind {
+        Ok(match kind {
             "ADDED" | "MODIFIED" => Some(Event::Apply(line.slice_ref(object))),
             "DELETED" => Some(Event::Delete(line.slice_ref(object))),
             _ => None,
