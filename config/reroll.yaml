@@ -161,7 +161,7 @@ alertMode: each
 # Text to add to each alert, such as the cluster's name
 alertAdditionalInfo: ""
 
-# An HTTP proxy for alerts
+# An HTTP proxy for alerts and for posts to the webhook
 alertProxy: null
 
 # Restart nothing, and post each change of a source to this URL

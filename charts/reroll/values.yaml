@@ -53,7 +53,8 @@ config: {}
 
 # (reroll) An admission policy that lets the controller change only its own fields in a workload.
 guard:
-  # auto: where the cluster has ValidatingAdmissionPolicies, unless the chart grants only Roles.
+  # auto: where the cluster has ValidatingAdmissionPolicies, unless the chart grants only Roles
+  # and pinning is off.
   enabled: auto
 
 # (reroll) A Job that tries the new image and settings before an upgrade changes anything.

@@ -1,5 +1,5 @@
 //! What differs between kinds of workload, as data: where the pod template is, how to restart it
-//! and how to read its progress. No other module asks which kind it has.
+//! and how to read its progress.
 
 mod argo;
 mod custom_source;
@@ -80,6 +80,8 @@ pub struct Accessor {
     pub restart: Restart,
     /// A JSON pointer to a time which, when set, restarts the pods and leaves the template alone.
     pub restart_field: Option<&'static str>,
+    /// Its `workloadRef` may name a Deployment, whose pod template it then uses.
+    pub(crate) may_borrow_template: bool,
     /// Honours Reloader's `pause-period`.
     pub pausable: bool,
     /// A change to its annotations raises its generation, and so makes work for its controller.
@@ -108,6 +110,7 @@ impl Accessor {
             pod_template: "/spec/template".into(),
             restart: Restart::Patch,
             restart_field: None,
+            may_borrow_template: false,
             pausable: false,
             annotations_raise_generation: false,
             revisions: None,
@@ -306,6 +309,7 @@ impl Kinds {
                 short_name: Some("ro"),
                 revisions: Some(RevisionKind::ReplicaSet),
                 restart_field: Some("/spec/restartAt"),
+                may_borrow_template: true,
                 origin: Origin::Extension,
                 ..Accessor::new("argoproj.io/v1alpha1", "Rollout", argo::rollout)
             }));

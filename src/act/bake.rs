@@ -14,7 +14,7 @@ impl Actor {
     pub(crate) async fn watch_pods(&self, workload: &WorkloadId, selector: &str) {
         let mut watcher = Watcher::new(&self.api, Query::pods_of(workload, selector));
         let (mut selected, mut owners) = (Selected::default(), Owners::new(&self.api, workload));
-        let (mut is_listing, mut has_warned) = (true, false);
+        let (mut is_listing, mut has_warned, mut is_failing) = (true, false, false);
         loop {
             let next = watcher.next().await;
             if let Ok(Some(event)) = &next {
@@ -24,13 +24,19 @@ impl Actor {
             let pods = match next {
                 Ok(_) if is_listing => continue,
                 Ok(_) => {
+                    is_failing = false;
                     let own = selected.own(&mut owners).await;
                     own.map(|own| Some(own.into_iter().cloned().collect()))
                 }
                 Err(error) if error.is_forbidden() && is_listing => Err(error.to_string()),
                 Err(error) if error.is_forbidden() => continue,
                 // A bake must not end while we cannot see a crash.
-                Err(_) => Ok(None),
+                Err(error) => {
+                    if !std::mem::replace(&mut is_failing, true) {
+                        tracing::warn!("the bake waits until its pods can be watched: {error}");
+                    }
+                    Ok(None)
+                }
             };
             if let Err(why) = &pods
                 && !std::mem::replace(&mut has_warned, true)

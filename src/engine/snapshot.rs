@@ -217,6 +217,7 @@ impl Snapshot {
     fn applicant<'a>(&'a self, state: &'a WorkloadState) -> Applicant<'a> {
         Applicant {
             is_released: false,
+            has_slot: self.is_complete && !self.fleet.slots.is_full(),
             ..Applicant::new(state, &self.cluster, &self.fleet, self.now)
         }
     }

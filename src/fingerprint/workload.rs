@@ -169,7 +169,7 @@ impl Fingerprinter {
         let mut policy = policy::read(self, &id, &metadata, template);
 
         let borrowed = &rest["spec"]["workloadRef"];
-        let borrows = kind.restart_field.is_some() && borrowed["kind"] == "Deployment";
+        let borrows = kind.may_borrow_template && borrowed["kind"] == "Deployment";
         policy.by_field |= borrows;
         let lacks_template = kind.origin != Origin::BuiltIn
             && !borrows

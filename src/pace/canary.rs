@@ -75,6 +75,8 @@ pub(crate) struct CanaryPart {
 struct DeletedCanary {
     id: WorkloadId,
     change: Change,
+    /// Only its rollout is gone. The workload itself may try a fix.
+    has_moved_on: bool,
 }
 
 #[derive(Default)]
@@ -111,9 +113,11 @@ impl SourceCanaries {
     }
 
     /// Nobody can mend a deleted canary, so another workload's success lifts its halt too.
-    fn deleted_failure(&self, change: &Change) -> Option<&WorkloadId> {
-        let halts =
-            |it: &&DeletedCanary| it.change.content == change.content || it.change.overlaps(change);
+    fn deleted_failure(&self, id: &WorkloadId, change: &Change) -> Option<&WorkloadId> {
+        let halts = |it: &&DeletedCanary| {
+            (it.change.content == change.content || it.change.overlaps(change))
+                && !(it.has_moved_on && it.id == *id)
+        };
         let deleted = self.deleted.iter().find(halts)?;
         (!self.have_proven(change)).then_some(&deleted.id)
     }
@@ -249,13 +253,26 @@ impl Canaries {
     }
 
     pub(crate) fn note_deleted(&mut self, id: WorkloadId, change: Change) {
+        self.keep_halt(id, change, false);
+    }
+
+    /// Keeps the others halted, though the workload that failed may go on to other content.
+    pub(crate) fn outlive_run(&mut self, id: WorkloadId, change: Change) {
+        self.keep_halt(id, change, true);
+    }
+
+    fn keep_halt(&mut self, id: WorkloadId, change: Change, has_moved_on: bool) {
         let of_source = self.by_source.entry(change.source.clone()).or_default();
         if of_source
             .deleted
             .iter()
             .all(|it| it.change.keys != change.keys)
         {
-            of_source.deleted.push(DeletedCanary { id, change });
+            of_source.deleted.push(DeletedCanary {
+                id,
+                change,
+                has_moved_on,
+            });
         }
     }
 
@@ -283,7 +300,7 @@ impl Canaries {
     /// Blocks `id` while another workload's rollout of any of this content has failed.
     pub fn check_halt(&self, id: &WorkloadId, changes: &[Change]) -> Result<(), Blocked> {
         let failed = self.find(changes, |of_source, change| of_source.failure(id, change));
-        let deleted = || self.find(changes, SourceCanaries::deleted_failure);
+        let deleted = || self.find(changes, |it, change| it.deleted_failure(id, change));
         let Some((Change { source, .. }, other)) = failed.or_else(deleted) else {
             return Ok(());
         };
@@ -313,7 +330,7 @@ impl Canaries {
     /// The canary that `id` is behind, whatever else it waits for.
     pub(crate) fn ahead_of(&self, id: &WorkloadId, changes: &[Change]) -> Option<CanaryRef> {
         let part = self.part_of(id);
-        let deleted = self.find(changes, SourceCanaries::deleted_failure);
+        let deleted = self.find(changes, |it, change| it.deleted_failure(id, change));
         let (change, other) = deleted.or_else(|| {
             self.find(changes, |of_source, change| {
                 let failure = of_source.failure(id, change);

@@ -99,7 +99,7 @@ impl CopyCanaries {
             self.canaries.note_edit(&self.failures.remove(0));
         }
         self.failures.push(change.clone());
-        self.canaries.note_deleted(id.clone(), change.clone());
+        self.canaries.outlive_run(id.clone(), change.clone());
     }
 
     /// Whether a copy has passed with this content, so that its namespace needs no canary of its own.

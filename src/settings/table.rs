@@ -141,7 +141,7 @@ settings! {
         alert_mode: AlertMode = AlertMode::Each => parsed("MODE");
         /// Text to add to each alert, such as the cluster's name
         [reloader] alert_additional_info: String = String::new() => parsed("TEXT");
-        /// An HTTP proxy for alerts
+        /// An HTTP proxy for alerts and for posts to the webhook
         [reloader] alert_proxy: Option<SecretUrl> = None => codec::URL;
         /// Restart nothing, and post each change of a source to this URL
         [reloader] webhook_url: Option<SecretUrl> = None => codec::URL;

@@ -113,3 +113,18 @@ fn a_namespace_with_many_waiting_does_not_starve_another() {
     latecomer.roll_out();
     await_restarted(&crowd, 2);
 }
+
+#[test]
+fn status_blames_no_cap_while_every_slot_is_free() {
+    let ns = Namespace::new();
+    let (config, web) = ns.app(deployment("web").annotate(HOLD, "true"));
+    let launch = ns.reroll().arg("--max-concurrent-rollouts=1");
+    let mut reroll = launch.adopting([&web]);
+    config.set("mode", "b");
+    web.await_waiting("hold");
+    reroll.kill();
+
+    web.annotate(HOLD, None);
+
+    web.await_status("waiting", "due");
+}

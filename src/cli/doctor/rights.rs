@@ -15,9 +15,9 @@ use crate::api::{Api, ApiError};
 use crate::cli::cluster::{CONCURRENCY, Session};
 use crate::cli::finding::{Finding, shell_word};
 use crate::controller::ApiUser;
+use crate::engine::Delivery;
 use crate::fingerprint::SourceKind;
 use crate::index::{Resource, Watch};
-use crate::settings::Strategy;
 use crate::text::truncate;
 use crate::watch::{Query, discover, discover_plural, discover_source, find_served};
 
@@ -47,7 +47,7 @@ pub(super) async fn check(
     }
     let evicting = survey
         .managed()
-        .filter(|it| it.policy.strategy == Strategy::Evict && !it.id.kind.is_described_by_pods());
+        .filter(|it| Delivery::choose(it, None) == Delivery::Evict);
     let watches = served_watches(session).await?;
     let circumstances = Circumstances {
         home,

@@ -8,6 +8,7 @@ use serde::Serialize;
 use crate::cli::cluster::{Inventory, Session};
 use crate::cli::state::{ObjectRef, Standing};
 use crate::decide::{Skip, Use, authors, usage};
+use crate::engine::Delivery;
 use crate::fingerprint::policy::{self, Rule, annotation_names};
 use crate::fingerprint::{Author, Name, Selection, SourceId, SourceKind, Workload};
 use crate::settings::Settings;
@@ -35,6 +36,8 @@ pub struct Link {
     pub last_write: Option<Arc<Author>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<Standing>,
+    #[serde(skip)]
+    pub delivery: Delivery,
 }
 
 #[derive(Serialize)]
@@ -64,6 +67,7 @@ impl Link {
             pinned: workload.template.pins(id),
             last_write: None,
             status: None,
+            delivery: Delivery::choose(workload, None),
         };
         let used = match usage(workload, id, inventory.sources.lookup(id)) {
             Ok(used) => used,

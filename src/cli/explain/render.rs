@@ -6,7 +6,7 @@ use super::link::{KeyVerdict, Link};
 use super::{Explanation, OfSource, OfWorkload};
 use crate::cli::output::{FAINT, GOOD, Line, PENDING, Page, STRONG, Tree};
 use crate::cli::state::{ObjectRef, Standing, age};
-use crate::engine::State;
+use crate::engine::{Delivery, State};
 use crate::fingerprint::Author;
 
 /// Past this many keys, a line gives the number of the rest.
@@ -83,11 +83,13 @@ fn of_source(source: &OfSource) -> Tree {
     let user = |user: &Link| {
         let name = Line::styled(STRONG, &user.object.seen_from(&source.object.namespace));
         let status = user.status.as_ref().filter(|_| user.counts);
-        let verb = match user.object.kind.as_str() {
-            _ if status.is_some_and(|status| status.strategy == "notify") => " is reported",
-            "Job" => " is recreated",
-            "CronJob" => " runs",
-            _ => " restarts",
+        let verb = match user.delivery {
+            Delivery::Notify => " is reported",
+            Delivery::Recreate(_) => " is recreated",
+            Delivery::Trigger(_) => " runs",
+            Delivery::Template(_) | Delivery::Field(_) | Delivery::Evict | Delivery::Request => {
+                " restarts"
+            }
         };
         let mut tree = branch(name, user, [verb, " does not restart"]);
         let unsettled = status.filter(|status| status.state != State::Current);

@@ -56,7 +56,7 @@ impl Engine {
 
     /// Its Deployment has its own status again from its next event on.
     pub(super) fn forget_borrower(&mut self, id: &WorkloadId) {
-        if id.kind.restart_field.is_some() {
+        if id.kind.may_borrow_template {
             self.borrowed_statuses
                 .retain(|_, (rollout, _)| rollout != id);
         }

@@ -9,10 +9,15 @@ use crate::engine::{Action, Notice};
 use crate::settings::OnFailure;
 
 impl Pass<'_> {
+    /// False between the tries of a refused undo, so that the record can tell of the failure.
     pub(super) fn must_undo(&mut self) -> bool {
         let why = match undo(self.state, self.cluster) {
             Some(Err(why)) => why,
-            undo => return undo.is_some(),
+            Some(Ok(_)) => {
+                let retry_at = self.state.writes.undo_refusal().map(|it| it.retry_at);
+                return retry_at.is_none_or(|time| self.is_due(time));
+            }
+            None => return false,
         };
         self.state.notify(Notice::CannotUndo(why));
         if let Some(last) = &mut self.state.notes.last {
@@ -28,7 +33,7 @@ impl Pass<'_> {
             workload.policy.on_failure == OnFailure::Undo && workload.template.pin.is_some();
         if wants_undo && last.outcome == Outcome::Failed && last.fallback.is_none() {
             self.state.notify(Notice::CannotUndo(
-                "it had no pinned revision of its own to go back to",
+                "it had no sound pinned revision of its own to go back to",
             ));
         }
     }
@@ -37,15 +42,16 @@ impl Pass<'_> {
 /// What an undo of the next restart would return to. A revision that has yet to prove itself is
 /// passed over.
 pub(super) fn fallback(state: &WorkloadState) -> Option<Box<Fallback>> {
-    let unproven = state.notes.last.as_ref().filter(|last| last.is_open());
-    unproven.and_then(|last| last.fallback.clone()).or_else(|| {
-        let pinned = state.annex.pinned.as_ref()?;
-        Some(Box::new(Fallback {
-            revision: pinned.revision.clone()?,
-            content: pinned.content,
-            template: state.workload.template.pin.as_ref()?.unmarked,
-        }))
-    })
+    if let Some(unproven) = state.notes.last.as_ref().filter(|last| last.is_open()) {
+        return unproven.fallback.clone();
+    }
+    let has_failed = (state.annex.deploy.iter()).any(|it| it.outcome == Outcome::Failed);
+    let pinned = state.annex.pinned.as_ref().filter(|_| !has_failed)?;
+    Some(Box::new(Fallback {
+        revision: pinned.revision.clone()?,
+        content: pinned.content,
+        template: state.workload.template.pin.as_ref()?.unmarked,
+    }))
 }
 
 /// `None` if no undo is due. The error is a sentence for the user.

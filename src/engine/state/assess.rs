@@ -115,6 +115,9 @@ impl WorkloadState {
         if !self.staleness.is_stale() {
             self.writes.retry_record_now();
         }
+        if is_news && before.source().is_some() {
+            self.note_correction(id);
+        }
         self.let_waiting_pods_start(&change, before, sources, stamp);
         let pending = PendingChange {
             stamp,
@@ -405,6 +408,7 @@ impl WorkloadState {
             trusted: true,
         };
         self.staleness.add(&change.source, pending, Duration::ZERO);
+        self.note_correction(&change.source);
         let source = change.source.clone();
         for earlier in self
             .staleness

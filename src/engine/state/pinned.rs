@@ -75,7 +75,9 @@ impl WorkloadState {
             self.annex.pinned = None;
             return true;
         }
-        let mut known_undone = self.known_undone();
+        // The revision that would show what was undone may have been deleted.
+        let reverted = self.reverted_causes();
+        let mut known_undone = [reverted.clone(), self.undone()].concat();
         if pins
             .revisions_of(&workload)
             .any(|it| pins.has_unpinned_pod(it))
@@ -101,7 +103,6 @@ impl WorkloadState {
         let before = self.annex.pinned.take();
         let before = before.filter(|it| it.revision.as_ref() == Some(&current.id.name));
         // Once a rollback has been taken in, a further revision is a new try and no rollback.
-        let reverted = self.reverted_causes();
         let fallback = self.notes.last.as_ref().and_then(|it| it.fallback.as_ref());
         let is_at_fallback = fallback.is_some_and(|it| it.revision == current.id.name);
         let is_rollback = |it: &PinnedUse| {
@@ -167,9 +168,14 @@ impl WorkloadState {
         undone.map_or_else(Vec::new, |it| it.known(&self.workload.id.namespace))
     }
 
-    /// What the record says was undone. The revision that would show it may have been deleted.
-    fn known_undone(&self) -> Vec<Change> {
-        [self.reverted_causes(), self.undone()].concat()
+    /// Takes in an edit of keys that count. The canaries hear of the workload before its snapshots
+    /// are looked at again, and must not take the correction for the content that was undone.
+    pub(super) fn note_correction(&mut self, source: &SourceId) {
+        if self.undone().iter().any(|it| it.source == *source)
+            && let Some(pinned) = &mut self.annex.pinned
+        {
+            pinned.undone = None;
+        }
     }
 
     /// The pinned changes of a reverted restart that the baseline has yet to give up.

@@ -110,8 +110,9 @@ pub struct Writes {
     unanswered: Vec<Attempt>,
     /// The marker of the Job that is to replace this one.
     successor: Option<Name>,
-    /// Kept apart: a policy may refuse a restart and still let us record why it waits.
+    /// Kept apart: a policy may refuse a new template and still let us record how things stand.
     restarts: Failures,
+    undos: Failures,
     records: Failures,
 }
 
@@ -149,6 +150,10 @@ impl Writes {
 
     pub fn restart_refusal(&self) -> Option<&Refusal> {
         self.restarts.refusal.as_deref()
+    }
+
+    pub fn undo_refusal(&self) -> Option<&Refusal> {
+        self.undos.refusal.as_deref()
     }
 
     pub fn record_refusal(&self) -> Option<&Refusal> {
@@ -253,12 +258,15 @@ impl Writes {
             _ => Flight::Idle,
         };
         let attempt = *self.sending.take()?;
-        let restart = attempt.action.restarts();
         let has_moved_on = version != attempt.version;
-        let failures = if restart {
-            &mut self.restarts
-        } else {
-            &mut self.records
+        let (failures, restart, reply) = match (&attempt.action, reply) {
+            (Action::Undo { .. }, Reply::Refused(why)) => {
+                let why = format!("the undo was refused: {why}");
+                (&mut self.undos, true, Reply::Refused(why))
+            }
+            (Action::Undo { .. }, reply) => (&mut self.undos, true, reply),
+            (action, reply) if action.restarts() => (&mut self.restarts, true, reply),
+            (_, reply) => (&mut self.records, false, reply),
         };
         match reply {
             Reply::Applied(_) => {
@@ -331,6 +339,9 @@ impl Writes {
         self.records = Failures::default();
         if attempt.action.restarts() {
             self.forget_restart_failures();
+        }
+        if !matches!(attempt.action, Action::Record) {
+            self.undos = Failures::default();
         }
     }
 }

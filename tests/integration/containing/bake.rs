@@ -1,4 +1,5 @@
 use crate::harness::*;
+use crate::proxy::{Fault, Match, Verb};
 
 const BAKE: &str = "reroll/bake";
 const HALT: &str = "--halt-on-failure";
@@ -132,4 +133,23 @@ fn a_rollout_that_completes_while_reroll_is_down_past_the_timeout_is_baked_and_n
 
     web.await_event("RolloutSucceeded");
     assert!(web.events_of("RolloutFailed").is_empty());
+}
+
+#[test]
+fn a_bake_whose_pods_the_server_fails_to_list_waits_and_says_so() {
+    let ns = Namespace::new();
+    let (config, web) = ns.app(deployment("web").annotate(BAKE, "1s"));
+    web.roll_out_long_ago();
+    let reroll = ns.reroll().proxied().adopting([&web]);
+    let lists = Match::verb(Verb::List).on("pods");
+    let outage = reroll.proxy().inject(lists, Fault::Refuse(500));
+    config.set("mode", "b");
+    web.await_restarts(1);
+    web.roll_out();
+
+    reroll.await_log(&["WARN", "the bake waits"]);
+
+    assert_eq!(web.settle()["last"]["outcome"], "rolling");
+    drop(outage);
+    web.await_outcome("succeeded");
 }

@@ -97,3 +97,21 @@ fn content_that_failed_and_then_came_good_can_be_returned_to() {
         users[0].await_outcome("succeeded");
     }
 }
+
+#[test]
+fn only_the_failed_canary_tries_whether_another_key_mends_it() {
+    let (copies, users, _reroll) = scene("cluster");
+    copies[0].set("password", "needs a salt");
+    users[0].await_restarts(1);
+    copies[1].set("password", "needs a salt");
+    users[0].miss_deadline();
+    users[1].await_status("waiting", "cluster-halted");
+
+    copies[0].set("salt", "x");
+    users[0].assert_restarts(2);
+    copies[1].set("salt", "x");
+
+    users[1].assert_restarts(0);
+    users[0].roll_out();
+    users[1].assert_restarts(1);
+}

@@ -299,3 +299,70 @@ fn a_revision_whose_snapshot_was_made_again_from_the_bad_value_is_not_returned_t
 
     web.await_event_saying("CannotUndo", "lost a snapshot");
 }
+
+#[test]
+fn an_undo_that_is_refused_is_tried_again_and_the_failure_shows_meanwhile() {
+    let Some((release, ns)) = install(json!({"onFailure": "undo"})) else {
+        return;
+    };
+    let _reroll = release.start();
+    let (config, web) = running(&ns, [deployment("web")]);
+    let web = &web[0];
+    config.set("mode", "bad");
+    await_modes(web, &["a", "bad"]);
+    let freeze = web.freeze_template();
+
+    web.miss_deadline();
+
+    web.await_status("failed", "rollout-failed");
+    web.await_event_saying("ReloadFail", "the undo was refused");
+    drop(freeze);
+    web.await_status("waiting", "undone");
+}
+
+#[test]
+fn a_revision_that_has_failed_is_never_returned_to() {
+    let Some((release, ns)) = install(json!({"onFailure": "undo"})) else {
+        return;
+    };
+    let _reroll = release.start();
+    let (config, web) = running(&ns, [deployment("web")]);
+    let web = &web[0];
+    config.set("mode", "bad");
+    await_modes(web, &["a", "bad"]);
+    web.edit(|it| it.image("app:2"));
+    web.miss_deadline();
+    web.await_event_saying("CannotUndo", "changed by someone else");
+
+    config.set("mode", "worse");
+
+    let record = web.await_outcome("rolling");
+    assert_eq!(record["last"]["fallback"], Value::Null);
+}
+
+#[test]
+fn plan_and_the_canary_of_copies_let_the_fix_for_undone_content_go() {
+    let config = json!({"haltOnFailure": true, "canaryScope": "cluster", "onFailure": "undo"});
+    let Some((release, ns)) = install(config) else {
+        return;
+    };
+    let _reroll = release.start();
+    let (config, users) = running(&ns, [deployment("a"), deployment("b")]);
+    config.set("mode", "bad");
+    await_modes(&users[0], &["a", "bad"]);
+    users[0].miss_deadline();
+    users[0].await_status("waiting", "undone");
+    users[0].roll_out();
+    users[1].await_status("waiting", "halted");
+
+    let fix = config_map("shared").data("mode", "fixed").json.to_string();
+    let plan = ns.ask(&["plan", "-f-", "-o", "json"], &fix).json();
+    config.set("mode", "fixed");
+
+    await_modes(&users[0], &["a", "fixed"]);
+    users[1].await_status("waiting", "canary");
+    assert_eq!(plan["items"][0]["holds"], json!([]), "{plan}");
+    assert_eq!(plan["items"][1]["holds"][0]["reason"], "canary", "{plan}");
+    users[0].roll_out();
+    users[1].assert_restarts(1);
+}

@@ -114,3 +114,28 @@ fn the_fix_for_a_failed_recreate_deployment_is_judged_on_its_own_rollout() {
     assert_eq!(reroll.metric("reroll_rollouts_total", &["failed"]), 1.0);
     web.assert_restarts(2);
 }
+
+#[test]
+fn an_edit_of_another_key_lets_nobody_past_a_canary_that_is_still_rolling_out() {
+    let ns = Namespace::new();
+    let config = ns.create(config_map("shared").data("mode", "a"));
+    let create = |name| ns.create(deployment(name).auto().env_from(&config));
+    let [canary, other] = ["a", "b"].map(create);
+    [&canary, &other]
+        .iter()
+        .for_each(|it| it.roll_out_long_ago());
+    let _reroll = ns
+        .reroll()
+        .arg("--halt-on-failure")
+        .adopting([&canary, &other]);
+    config.set("mode", "bad");
+    canary.await_restarts(1);
+    canary.annotate(HOLD, "true");
+    canary.settle();
+
+    config.set("unrelated", "x");
+
+    canary.await_waiting("hold");
+    other.assert_restarts(0);
+    other.await_status("waiting", "canary");
+}

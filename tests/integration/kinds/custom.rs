@@ -151,3 +151,19 @@ fn evict_claims_no_success_where_it_cannot_tell_which_pods_are_the_workloads() {
     pod.delete();
     worker.await_event("RolloutSucceeded");
 }
+
+#[test]
+fn explain_does_not_take_a_custom_kind_named_job_for_a_job() {
+    let kind = Kind::new("named.example.com/v1", "Job", "jobs");
+    let ns = namespace();
+    ns.cluster().install_crd(kind);
+    let config = ns.create(config_map("app"));
+    let job = user_of(&config, kind);
+    let reroll = launch(&ns, kind).adopting([&job]);
+    let settings = reroll.home().object(CONFIG_MAP, "reroll-settings");
+    settings.await_that("its publication", |_| true);
+
+    let text = ns.ask(&["explain", "configmap/app"], "").ok();
+
+    assert!(text.contains("job/web restarts"), "{text}");
+}
