@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::metadata::Metadata;
+use super::template::markers;
 use super::{DecodeError, Name, WorkloadId};
 use crate::accessor::json::{condition, items, text};
 
@@ -28,6 +29,8 @@ pub struct Pod {
     pub last_crash: Option<(Name, Timestamp)>,
     /// It reads snapshots in place of the sources that its template pins.
     pub is_pinned: bool,
+    /// What restarts had left on the template that it was made from.
+    pub markers: Box<[Name]>,
 }
 
 impl Pod {
@@ -37,9 +40,20 @@ impl Pod {
             #[serde(borrow)]
             metadata: Metadata<'a>,
             #[serde(default)]
+            spec: PodSpec,
+            #[serde(default)]
             status: Value,
         }
-        let PodObject { metadata, status } = serde_json::from_slice(json)?;
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct PodSpec {
+            containers: Value,
+        }
+        let PodObject {
+            metadata,
+            spec,
+            status,
+        } = serde_json::from_slice(json)?;
         let containers = ["containerStatuses", "initContainerStatuses"]
             .iter()
             .flat_map(|list| items(&status[list]));
@@ -70,6 +84,7 @@ impl Pod {
                 .unwrap_or_default(),
             last_crash: crashes.max_by_key(|(_, ended)| *ended),
             is_pinned: metadata.labels.iter().any(|it| it.pinned.is_some()),
+            markers: markers(|key| metadata.annotation(key), &spec.containers),
             terminating: metadata.is_deleting(),
             finished: matches!(text(&status["phase"]), "Succeeded" | "Failed"),
             owner: metadata

@@ -89,14 +89,11 @@ impl Template {
         namespace: &Name,
         volumes: CountedVolumes,
     ) -> Self {
-        let mut markers = Vec::new();
-        let annotation = text(&template["metadata"]["annotations"][MARKER_ANNOTATION]);
-        if let Ok(marker) = serde_json::from_str::<Value>(annotation) {
-            markers.push(text(&marker["hash"]).into());
-        }
-        let restarted_at = &template["metadata"]["annotations"][RESTARTED_AT_ANNOTATION];
-        markers.extend(restarted_at.as_str().map(Name::from));
-
+        let annotations = &template["metadata"]["annotations"];
+        let markers = markers(
+            |key| annotations[key].as_str(),
+            &template["spec"]["containers"],
+        );
         let mut containers = Vec::new();
         for container in items(&template["spec"]["containers"]) {
             let env = items(&container["env"]);
@@ -104,7 +101,6 @@ impl Template {
             for (position, variable) in env.iter().enumerate() {
                 if is_marker_variable(text(&variable["name"])) {
                     variables.push((position, text(&variable["name"]).into()));
-                    markers.push(text(&variable["value"]).into());
                 }
             }
             containers.push(Container {
@@ -118,7 +114,7 @@ impl Template {
             digest: digest(template),
             references: references(&template["spec"], namespace, volumes),
             containers: containers.into(),
-            markers: markers.into(),
+            markers,
             pin: None,
             owners: Box::default(),
             selector: selector_text(selector)
@@ -184,6 +180,22 @@ fn is_marker_variable(name: &str) -> bool {
         (SourceKind::ALL.iter().chain(&[SourceKind::Custom]))
             .any(|kind| kind.name().eq_ignore_ascii_case(suffix))
     })
+}
+
+/// The markers of a pod template, which its pods inherit.
+pub(super) fn markers<'a>(
+    annotation: impl Fn(&str) -> Option<&'a str>,
+    containers: &Value,
+) -> Box<[Name]> {
+    let marker =
+        annotation(MARKER_ANNOTATION).and_then(|it| serde_json::from_str::<Value>(it).ok());
+    let variables = items(containers).iter().flat_map(|it| items(&it["env"]));
+    let variables = variables.filter(|it| is_marker_variable(text(&it["name"])));
+    (marker.iter().map(|it| text(&it["hash"])))
+        .chain(annotation(RESTARTED_AT_ANNOTATION))
+        .chain(variables.map(|it| text(&it["value"])))
+        .map(Name::from)
+        .collect()
 }
 
 pub(super) fn digest(template: &Value) -> Digest {

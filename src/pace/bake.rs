@@ -3,21 +3,31 @@
 use jiff::Timestamp;
 
 use super::{CLOCK_TOLERANCE, later};
+use crate::decide::record::LastRestart;
 use crate::fingerprint::Pod;
 
 /// A container of the rollout that has been restarted, as `(pod, container)`. A pod from before the
-/// rollout `began` counts only for a crash after `watched_since`.
+/// rollout counts only for a crash after `watched_since`.
 pub(crate) fn crash<'a>(
     pods: impl Iterator<Item = &'a Pod>,
-    began: Timestamp,
+    rollout: &LastRestart,
     watched_since: Option<Timestamp>,
 ) -> Option<(&'a str, &'a str)> {
     pods.filter(|pod| !pod.terminating).find_map(|pod| {
         let (container, at) = pod.last_crash.as_ref()?;
-        let counts =
-            pod.created >= began.as_second() || watched_since.is_some_and(|since| *at > since);
+        let counts = is_of(rollout, pod) || watched_since.is_some_and(|since| *at > since);
         counts.then_some((&*pod.name, &**container))
     })
+}
+
+/// Our clock is the last resort, because the API server dates the pods by its own.
+fn is_of(rollout: &LastRestart, pod: &Pod) -> bool {
+    let newest_old_pod = rollout.evict_until.or(rollout.requested.map(|it| it.until));
+    match (newest_old_pod, &rollout.marker) {
+        (Some(created), _) => pod.created > created,
+        (None, Some(marker)) if pod.markers.contains(marker) => true,
+        (None, _) => pod.created >= rollout.resumed.unwrap_or(rollout.at).as_second(),
+    }
 }
 
 /// Whether the pods that were there at `since` have been ready ever since. Later ones, as an
@@ -48,6 +58,29 @@ mod tests {
         }
     }
 
+    fn rollout(second: i64) -> LastRestart {
+        LastRestart::new(at(second), &[], &"shop".into())
+    }
+
+    #[test]
+    fn a_new_pods_crash_counts_though_our_clock_is_ahead() {
+        let crashed = |created, marker: &str| Pod {
+            markers: [marker.into()].into(),
+            ..pod(created, Some(100), Some(101))
+        };
+        let (mut marked, mut evicting) = (rollout(130), rollout(130));
+        (marked.marker, evicting.evict_until) = (Some("new".into()), Some(90));
+        for (rollout, pod, counts) in [
+            (&marked, crashed(100, "new"), true),
+            (&marked, crashed(100, "old"), false),
+            (&evicting, crashed(100, "old"), true),
+            (&evicting, crashed(90, "old"), false),
+        ] {
+            let found = crash([&pod].into_iter(), rollout, None);
+            assert_eq!(found.is_some(), counts, "{pod:?}");
+        }
+    }
+
     #[test]
     fn an_old_pods_old_crash_says_nothing_of_a_rollout() {
         for (created, crashed, baking, counts) in [
@@ -58,7 +91,7 @@ mod tests {
         ] {
             let pods = [pod(created, Some(100), Some(crashed))];
             assert_eq!(
-                crash(pods.iter(), at(100), baking.map(at)).is_some(),
+                crash(pods.iter(), &rollout(100), baking.map(at)).is_some(),
                 counts,
                 "{created} {crashed}"
             );

@@ -51,7 +51,7 @@ impl Pass<'_> {
         let new_pods = pods
             .iter()
             .filter(|pod| is_complete || self.has_new_content(pod));
-        if let Some((pod, container)) = bake::crash(new_pods, began, watched_since) {
+        if let Some((pod, container)) = bake::crash(new_pods, rollout, watched_since) {
             rollout.end_bake();
             return Some(Progress::Failed(
                 format!("container {container} of pod {pod} has crashed").into(),
