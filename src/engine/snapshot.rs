@@ -133,6 +133,8 @@ impl Snapshot {
                 .map(|it| (it.at, &it.causes, is_halted));
             for (at, causes, is_halted) in rollouts.chain(pending) {
                 for change in causes.known(&id.namespace) {
+                    // The server dated the edit, so this corrects a leader whose clock was behind.
+                    let at = change.author.as_ref().map_or(at, |it| it.at.max(at));
                     if latest
                         .get(&change.source)
                         .is_none_or(|(known, ..)| *known <= at)

@@ -27,6 +27,8 @@ const ADMISSION_WOULD_RESTART: &str = "mutating admission would change the pod t
 /// When to try a record again that is not expected to land.
 const LONG_DELAY: Duration =
     Duration::from_secs(Notice::WOULD_RESTART_REPEAT_SECONDS.unsigned_abs());
+/// Makes the usual backoff begin at 8 s.
+const SLOWER_BACKOFF: u32 = 32;
 
 /// One write, with the state that holds once it has landed.
 #[derive(Clone, Debug)]
@@ -317,6 +319,14 @@ impl Writes {
     pub fn retry_record_now(&mut self) {
         if let Some(refusal) = &mut self.records.refusal {
             refusal.retry_at = Timestamp::MIN;
+        }
+    }
+
+    /// Shortens the first few delays of a postponed record.
+    pub fn retry_record_soon(&mut self, now: Timestamp) {
+        let delay = self.records.backoff.fail_up_to(LONG_DELAY / SLOWER_BACKOFF) * SLOWER_BACKOFF;
+        if let Some(refusal) = &mut self.records.refusal {
+            refusal.retry_at = later(now, delay);
         }
     }
 

@@ -139,3 +139,20 @@ fn an_edit_of_another_key_lets_nobody_past_a_canary_that_is_still_rolling_out() 
     other.assert_restarts(0);
     other.await_status("waiting", "canary");
 }
+
+#[test]
+fn status_sees_a_halt_that_a_leader_recorded_with_a_slow_clock() {
+    let mut halt = Halt::among(2);
+    await_clock(2);
+    halt.config.set("mode", "worse");
+    halt.canary.await_restarts(2);
+    halt.canary.miss_deadline();
+    halt.canary.await_outcome("failed");
+    halt.reroll.kill();
+
+    let mut record = halt.canary.record();
+    record["last"]["at"] = "2020-01-01T00:00:00Z".into();
+    halt.canary.annotate(RECORD, record.to_string().as_str());
+
+    halt.others[0].await_status("waiting", "halted");
+}

@@ -110,3 +110,21 @@ fn auto_reload_all_is_quiet_about_a_protected_workload_until_its_restart_is_due(
     config.set("mode", "b");
     protected.await_event_saying("ReloadFail", "Cannot restart");
 }
+
+#[test]
+fn a_record_catches_up_soon_after_mutating_admission_has_gone() {
+    let cluster = Cluster::private();
+    let ns = Namespace::on(&cluster);
+    let (config, held) = mutated(&ns, deployment("held").annotate(HOLD, "true"));
+    let _reroll = ns.reroll().adopting([&held]);
+    held.roll_out_long_ago();
+    cluster.install_mutating_webhook();
+    config.set("mode", "b");
+    held.await_status("waiting", "refused");
+
+    let webhooks = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
+    ns.api().delete(webhooks).ok();
+
+    held.await_status("waiting", "hold");
+    assert!(!held.is_mutated());
+}
