@@ -17,7 +17,7 @@ use super::round::Round;
 use super::sightings::{PodSighting, WorkloadSighting};
 use super::{kubelet, operator};
 use crate::campaign::server::{News, revision_of};
-use crate::harness::{Kind, POD, SECRET};
+use crate::harness::{Kind, POD, SECRET, is_being_deleted};
 
 pub struct Observer {
     round: Arc<Round>,
@@ -67,11 +67,19 @@ impl Observer {
             journal.add(reached.max(at(0)), Event::BlindUntil(listed_at));
         }
         self.workloads.clear();
-        let items = list["items"].as_array().map_or(&[][..], Vec::as_slice);
+        let items = list["items"].as_array().into_iter().flatten();
+        let (going, items): (Vec<_>, Vec<_>) = items.partition(|it| is_being_deleted(it));
         if self.kind == POD {
+            // A deletion takes two writes, and an outage can fall between them.
+            for name in going
+                .iter()
+                .filter_map(|it| it["metadata"]["name"].as_str())
+            {
+                site.server.delete(&format!("{collection}/{name}")).await?;
+            }
             journal.add(
                 at(listed_at),
-                Event::PodsListed(items.iter().map(uid_of).collect()),
+                Event::PodsListed(items.iter().copied().map(uid_of).collect()),
             );
         }
         for item in items {
@@ -81,7 +89,7 @@ impl Observer {
             let moment = at(revision_of(&object));
             self.reached = Some(moment);
             // No node has the pods, so a deleted one is gone at once.
-            let is_going = is_deleted || object["metadata"]["deletionTimestamp"].is_string();
+            let is_going = is_deleted || is_being_deleted(&object);
             match (is_going, self.kind) {
                 (true, POD) => journal.add(moment, Event::PodGone(uid_of(&object))),
                 (true, _) => {}

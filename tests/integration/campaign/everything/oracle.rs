@@ -69,6 +69,8 @@ struct Account {
     under_way: BTreeMap<Version, Trial>,
     /// The keys that it has been restarted for since its pods were last well.
     suspects: BTreeSet<Slot>,
+    /// Its user's last deploy.
+    deployed: Moment,
     /// Its last restart that may have replaced no pod.
     restarted_in_vain: Moment,
     /// The values that all of its pods have been ready on, or on a later one.
@@ -153,6 +155,7 @@ impl<'a> Oracle<'a> {
             Event::Upgraded => self.is_earlier_release = false,
             // A deploy takes out whatever has changed.
             Event::Deployed(workload, _) => {
+                self.accounts[*workload].deployed = moment;
                 let slots = self.plan.workloads[*workload].slots();
                 self.accounts[*workload].suspects.extend(slots);
             }
@@ -204,7 +207,12 @@ impl<'a> Oracle<'a> {
                 "it was restarted".into(),
             );
         }
-        let delivered = self.newly_named(workload, before, &seen);
+        let mut delivered = self.newly_named(workload, before, &seen);
+        // What its user's deploy took out may reach the record only with our next restart.
+        delivered.retain(|&(slot, value)| {
+            let write = self.world.writes[&slot].iter().rfind(|it| it.1 == value);
+            write.is_some_and(|it| it.0 > self.accounts[workload].deployed)
+        });
         if let Some(target) = plan.after {
             self.check_order(workload, target, &delivered, moment);
         }
