@@ -23,7 +23,7 @@ pub(crate) use job::SAVED_JOB_LABEL;
 pub use job::SavedJob;
 
 use self::leadership::Leadership;
-use crate::api::{Api, ApiError, Positioned};
+use crate::api::{Api, ApiError};
 use crate::engine::{Action, Input, Reply, Write};
 use crate::fingerprint::{Workload, WorkloadId};
 use crate::settings::Settings;
@@ -96,8 +96,8 @@ impl Actor {
     async fn patch(&self, write: &Write) -> Result<u64, Reply> {
         let patch = patch::for_write(write, &self.settings.pause_deployment_time_annotation);
         let path = write.workload.id.path();
-        let reply: Positioned = self.writer()?.patch(&path, &patch).await?;
-        Ok(reply.metadata.resource_version.parse().unwrap_or_default())
+        let version = self.writer()?.patch_for_version(&path, &patch).await?;
+        Ok(version.parse().unwrap_or_default())
     }
 
     /// The only way to a write: leadership is checked at the last moment before each.

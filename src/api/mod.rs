@@ -9,6 +9,7 @@ mod dial;
 mod error;
 mod kubeconfig;
 mod objects;
+mod peek;
 mod position;
 mod proxy;
 mod shared_connection;
@@ -29,6 +30,7 @@ pub use connect::ConnectError;
 pub(crate) use connect::Overrides;
 pub use error::ApiError;
 pub(crate) use objects::{Objects, decode};
+pub(crate) use peek::{RESOURCE_VERSION, peek};
 pub(crate) use position::{Position, Positioned};
 use watch_pool::{WatchPool, WatchRoute};
 
@@ -195,6 +197,17 @@ impl Api {
     ) -> Result<T, ApiError> {
         let (path, body) = (managed(path), Some(patch.body()));
         parse(&self.call(Method::PATCH, &path, METADATA_ONLY, body).await?)
+    }
+
+    /// As [`Self::patch`], for only the new resourceVersion.
+    pub(crate) async fn patch_for_version(
+        &self,
+        path: &str,
+        patch: &Patch,
+    ) -> Result<String, ApiError> {
+        let (path, body) = (managed(path), Some(patch.body()));
+        let reply = self.call(Method::PATCH, &path, METADATA_ONLY, body).await?;
+        peek(&reply, RESOURCE_VERSION).map_err(|error| ApiError::unreadable(&error))
     }
 
     /// The whole object as `patch` and admission would leave it. Nothing is stored.

@@ -1,5 +1,6 @@
 //! The names by which sources and workloads are known.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
@@ -63,7 +64,7 @@ impl SourceKind {
 }
 
 /// Sorts by kind, then namespace, so that the sources of one watch lie together.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SourceId {
     pub kind: SourceKind,
     pub namespace: Name,
@@ -139,7 +140,7 @@ impl fmt::Display for SourceId {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WorkloadId {
     pub kind: Kind,
     pub namespace: Name,
@@ -173,3 +174,28 @@ impl fmt::Display for WorkloadId {
         write!(f, "{}/{}", self.kind.singular, self.name)
     }
 }
+
+/// Orders by kind, namespace and name. Most equal names are one allocation, and need not be read.
+macro_rules! ordered_by_place {
+    ($($id:ty),*) => {$(
+        impl Ord for $id {
+            fn cmp(&self, other: &Self) -> Ordering {
+                let by = |a: &Name, b: &Name| match Arc::ptr_eq(a, b) {
+                    true => Ordering::Equal,
+                    false => a.cmp(b),
+                };
+                (self.kind.cmp(&other.kind))
+                    .then_with(|| by(&self.namespace, &other.namespace))
+                    .then_with(|| by(&self.name, &other.name))
+            }
+        }
+
+        impl PartialOrd for $id {
+            fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+                Some(self.cmp(other))
+            }
+        }
+    )*};
+}
+
+ordered_by_place!(SourceId, WorkloadId);

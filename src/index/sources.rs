@@ -98,7 +98,8 @@ pub struct Sources {
     pub feeds: Watches,
     /// A label selector is in force, so a source that is not listed may exist all the same.
     pub filtered: bool,
-    slots: BTreeMap<SourceId, Slot>,
+    /// Boxed, because the tree is half empty during a list, and is then copied.
+    slots: BTreeMap<SourceId, Box<Slot>>,
     packing: Packing,
     tombstones: VecDeque<(SourceId, u64)>,
 }
@@ -147,7 +148,11 @@ impl Sources {
             arrival: slot.arrival,
             version: slot.event.version(),
         };
-        self.slots.get(id).map(stamp).unwrap_or_default()
+        self.slots
+            .get(id)
+            .map(Box::as_ref)
+            .map(stamp)
+            .unwrap_or_default()
     }
 
     /// Whether a list or read that began after `arrival` has confirmed our view.
@@ -205,7 +210,7 @@ impl Sources {
             }
         }
         let was_missing = matches!(self.lookup(id), Lookup::Missing);
-        let (before, confirmed, mut history) = match self.slots.remove(id) {
+        let (before, confirmed, mut history) = match self.slots.remove(id).map(|slot| *slot) {
             Some(Slot {
                 event: WatchEvent::Present(source),
                 confirmed,
@@ -241,12 +246,12 @@ impl Sources {
         }
         self.slots.insert(
             id.clone(),
-            Slot {
+            Box::new(Slot {
                 event,
                 arrival,
                 confirmed,
                 history,
-            },
+            }),
         );
         Some(before)
     }
@@ -262,6 +267,7 @@ impl Sources {
         };
         self.slots
             .iter()
+            .map(|(id, slot)| (id, &**slot))
             .filter(is_unlisted)
             .map(|(id, _)| id.clone())
             .collect()

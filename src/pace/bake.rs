@@ -59,7 +59,7 @@ mod tests {
     }
 
     fn rollout(second: i64) -> LastRestart {
-        LastRestart::new(at(second), &[], &"shop".into())
+        LastRestart::new(at(second), &[], "shop")
     }
 
     #[test]

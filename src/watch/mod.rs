@@ -6,7 +6,6 @@
 
 mod discovery;
 mod list;
-mod peek;
 mod pods;
 mod query;
 mod split;

@@ -10,10 +10,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
 use super::list::ReplyBody;
-use super::peek::peek;
 use super::term::WatchTerm;
 use super::{List, Query, Splitter};
-use crate::api::{Api, ApiError, Position, escape};
+use crate::api::{Api, ApiError, RESOURCE_VERSION, escape, peek};
 
 /// No restore of etcd, with the restart of the API server, fits into a shorter gap than this.
 const LONGEST_SAFE_GAP: Duration = Duration::from_secs(3);
@@ -195,17 +194,17 @@ impl Watcher {
 
     fn read_event(&mut self, line: &Bytes) -> Result<Option<Event<Bytes>>, ApiError> {
         let unreadable = |error| ApiError::unreadable(&error);
-        let kind: &str = peek(line, "type").map_err(unreadable)?;
+        let kind = peek(line, &["type"]).map_err(unreadable)?;
         let object = inner_object(line);
         if kind == "ERROR" {
             return Err(ApiError::from_status(500, object));
         }
         // An object without a version must not stall the watch. Its decoder reports it.
-        let position: Position = peek(object, "metadata").unwrap_or_default();
-        if !position.resource_version.is_empty() {
-            self.version = position.resource_version;
+        let version = peek(object, RESOURCE_VERSION).unwrap_or_default();
+        if !version.is_empty() {
+            self.version = version;
         }
-        Ok(match kind {
+        Ok(match kind.as_str() {
             "ADDED" | "MODIFIED" => Some(Event::Apply(line.slice_ref(object))),
             "DELETED" => Some(Event::Delete(line.slice_ref(object))),
             _ => None,

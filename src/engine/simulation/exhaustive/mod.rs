@@ -13,7 +13,7 @@ mod system;
 mod world;
 
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bound::Incident::{Crash, Deploy, Edit, Release, Takeover, Touch, Undo};
 use bound::{API, BAD, Bound, DB, FIRST, Means, ONE, TWO, WEB};
@@ -21,8 +21,12 @@ use bound::{API, BAD, Bound, DB, FIRST, Means, ONE, TWO, WEB};
 /// Fails with the story of the first history that breaks a property.
 fn check(bounds: impl IntoIterator<Item = Bound>) {
     for bound in bounds {
+        let began = Instant::now();
         match search::explore(&bound) {
-            Ok(states) => println!("{states:>8} states: {bound}"),
+            Ok(states) => println!(
+                "{states:>8} states in {:>4} s: {bound}",
+                began.elapsed().as_secs()
+            ),
             Err(story) => panic!("{story}"),
         }
     }
