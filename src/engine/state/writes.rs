@@ -74,6 +74,8 @@ enum Flight {
     #[default]
     Idle,
     Sending,
+    /// The watch has shown a write that was no restart, and only its reply is missing.
+    Shown,
     /// Applied; our view is out of date until the watch shows this version.
     Landing {
         version: u64,
@@ -120,7 +122,7 @@ pub struct Writes {
 
 impl Writes {
     pub fn is_sending(&self) -> bool {
-        self.flight == Flight::Sending
+        matches!(self.flight, Flight::Sending | Flight::Shown)
     }
 
     pub fn is_sending_record(&self) -> bool {
@@ -137,14 +139,14 @@ impl Writes {
                 .as_ref()
                 .is_none_or(|attempt| attempt.restart.is_some()),
             Flight::Landing { .. } => true,
-            Flight::Idle | Flight::Resting(_) => false,
+            Flight::Idle | Flight::Shown | Flight::Resting(_) => false,
         }
     }
 
     /// `Err` if no write may begin, with the time at which to ask again, if any.
     pub fn ready(&self, now: Timestamp) -> Result<(), Option<Timestamp>> {
         match self.flight {
-            Flight::Sending | Flight::Landing { .. } => Err(None),
+            Flight::Sending | Flight::Shown | Flight::Landing { .. } => Err(None),
             Flight::Resting(until) if until > now => Err(Some(until)),
             Flight::Idle | Flight::Resting(_) => Ok(()),
         }
@@ -227,11 +229,11 @@ impl Writes {
         let record = workload.record.as_deref().map(|text| Digest::of([text]));
         let is_shown = |attempt: &Attempt| attempt.is_shown_by(workload, record);
         let late = mem::take(&mut self.unanswered).into_iter().find(is_shown);
-        let landed = self
-            .sending
-            .take_if(|attempt| is_shown(attempt))
-            .map(|attempt| *attempt)
-            .or(late)?;
+        let shown = self.sending.take_if(|attempt| is_shown(attempt));
+        if shown.as_ref().is_some_and(|it| it.restart.is_none()) {
+            self.flight = Flight::Shown;
+        }
+        let landed = shown.map(|attempt| *attempt).or(late)?;
         self.succeeded(&landed);
         Some(landed)
     }

@@ -75,6 +75,11 @@ fn any_one_watch_request_or_reply_may_lag_or_be_lost() {
     ]);
 }
 
+#[test]
+fn a_rollback_is_noticed_while_the_reply_to_a_record_lags() {
+    check([Bound::new(Means::Pinned, 1, &[Edit(TWO, "good"), Undo(DB)])]);
+}
+
 fn large_bounds(means: Means) -> Vec<Bound> {
     let (bad, fix, other) = (Edit(ONE, BAD), Edit(ONE, "fixed"), Edit(TWO, "good"));
     let bound = |mishaps, incidents: &[_]| Bound::new(means, mishaps, incidents);
