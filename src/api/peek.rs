@@ -10,7 +10,7 @@ pub(crate) const RESOURCE_VERSION: &[&str] = &["metadata", "resourceVersion"];
 /// The server sends an event's type and an object's version before the bulk, which so is not read.
 pub(crate) fn peek(json: &[u8], path: &[&str]) -> serde_json::Result<String> {
     let mut found = None;
-    let search = Search {
+    let search = PathToText {
         path,
         found: &mut found,
     };
@@ -20,12 +20,12 @@ pub(crate) fn peek(json: &[u8], path: &[&str]) -> serde_json::Result<String> {
     found.ok_or_else(|| ending.err().unwrap_or_else(absent))
 }
 
-struct Search<'a> {
+struct PathToText<'a> {
     path: &'a [&'a str],
     found: &'a mut Option<String>,
 }
 
-impl<'de> DeserializeSeed<'de> for Search<'_> {
+impl<'de> DeserializeSeed<'de> for PathToText<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -36,7 +36,7 @@ impl<'de> DeserializeSeed<'de> for Search<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Search<'_> {
+impl<'de> Visitor<'de> for PathToText<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -48,7 +48,7 @@ impl<'de> Visitor<'de> for Search<'_> {
             if let [first, path @ ..] = self.path
                 && *first == key
             {
-                return map.next_value_seed(Search { path, ..self });
+                return map.next_value_seed(PathToText { path, ..self });
             }
             map.next_value::<IgnoredAny>()?;
         }
