@@ -333,6 +333,7 @@ fn a_revision_that_has_failed_is_never_returned_to() {
     web.edit(|it| it.image("app:2"));
     web.miss_deadline();
     web.await_event_saying("CannotUndo", "changed by someone else");
+    web.await_outcome("failed");
 
     config.set("mode", "worse");
 
