@@ -5,12 +5,11 @@ FROM ${BUILDER} AS build
 WORKDIR /src
 COPY . .
 # Naming the target keeps crt-static away from procedural macros, which must be shared libraries.
-# Packed relocations save 0.5 MB of the image and of memory, and need glibc 2.36 or later in the builder.
 # Cargo judges freshness by file times, which COPY keeps, so an older checkout would look built.
 RUN --mount=type=cache,target=/build,sharing=locked \
     target="$(rustc --print host-tuple)" \
     && touch src/lib.rs src/main.rs \
-    && RUSTFLAGS='-C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs' \
+    && RUSTFLAGS='-C target-feature=+crt-static' \
        cargo build --release --locked --bin reroll --target "$target" --target-dir /build \
     && cp "/build/$target/release/reroll" /reroll
 

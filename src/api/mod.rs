@@ -195,8 +195,7 @@ impl Api {
         path: &str,
         patch: &Patch,
     ) -> Result<T, ApiError> {
-        let (path, body) = (managed(path), Some(patch.body()));
-        parse(&self.call(Method::PATCH, &path, METADATA_ONLY, body).await?)
+        parse(&self.send_patch(path, patch, METADATA_ONLY).await?)
     }
 
     /// As [`Self::patch`], for only the new resourceVersion.
@@ -205,8 +204,7 @@ impl Api {
         path: &str,
         patch: &Patch,
     ) -> Result<String, ApiError> {
-        let (path, body) = (managed(path), Some(patch.body()));
-        let reply = self.call(Method::PATCH, &path, METADATA_ONLY, body).await?;
+        let reply = self.send_patch(path, patch, METADATA_ONLY).await?;
         peek(&reply, RESOURCE_VERSION).map_err(|error| ApiError::unreadable(&error))
     }
 
@@ -216,8 +214,18 @@ impl Api {
         path: &str,
         patch: &Patch,
     ) -> Result<T, ApiError> {
-        let (path, body) = (managed(&format!("{path}?dryRun=All")), Some(patch.body()));
-        parse(&self.call(Method::PATCH, &path, JSON, body).await?)
+        let path = format!("{path}?dryRun=All");
+        parse(&self.send_patch(&path, patch, JSON).await?)
+    }
+
+    async fn send_patch(
+        &self,
+        path: &str,
+        patch: &Patch,
+        accept: &'static str,
+    ) -> Result<Bytes, ApiError> {
+        let (path, body) = (managed(path), Some(patch.body()));
+        self.call(Method::PATCH, &path, accept, body).await
     }
 
     /// Deletes an object; `options` is a `DeleteOptions`.

@@ -65,8 +65,17 @@ impl Fleet {
         if state.is_going() {
             self.canaries.outlive(id);
         }
+        // The gates are walked again before the write. If a clearance alone ended a verdict, that could
+        // close them, which would bring the verdict back, and so on for ever. A prediction writes nothing.
+        let mut runs = if cluster.is_leading {
+            state.outgoing_runs()
+        } else {
+            Vec::new()
+        };
+        runs.extend(state.canary_runs());
         let part = cluster.follows(state).then(|| CanaryPart {
-            runs: state.canary_runs(),
+            runs,
+            undone: state.undone().into_iter().map(|it| it.source).collect(),
             offer: Applicant::new(state, cluster, self, now)
                 .canary_offer()
                 .filter(|_| can_restart),

@@ -14,6 +14,7 @@ mod counts;
 mod delivery;
 mod fleet;
 mod intake;
+mod latest_content;
 mod messages;
 mod notice;
 mod queue;

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::Capacity;
 use super::cluster::Cluster;
 use crate::fingerprint::WorkloadId;
-use crate::pace::Until;
+use crate::pace::{Until, later};
 
 /// How many yielding writes may await their controller's report. Each costs the Deployment
 /// controller two requests, of the 20 a second that it has for the whole cluster.
@@ -18,6 +18,10 @@ const MAX_UNREPORTED: usize = 2;
 /// How long one of them keeps its place while the controller is silent.
 const REPORT_PATIENCE: Duration = Duration::from_millis(250);
 const KEPT_PLACES: usize = 16;
+/// How often one poll looks at one workload. Only workloads that wake each other in a circle need more.
+const MAX_LOOKS: u32 = 256;
+/// When a workload that would have kept a poll from ending is looked at again.
+const BREATHER: Duration = Duration::from_millis(100);
 
 /// The most urgent comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +53,30 @@ impl WorkQueue {
 
     pub fn take_dirty(&mut self) -> BTreeSet<WorkloadId> {
         mem::take(&mut self.dirty)
+    }
+
+    /// Counts a look at each of `dirty`, and puts off those that have had too many. Returns whether
+    /// there were any.
+    pub fn put_off_restless(
+        &mut self,
+        dirty: &mut BTreeSet<WorkloadId>,
+        looks: &mut BTreeMap<WorkloadId, u32>,
+        now: Timestamp,
+    ) -> bool {
+        let before = dirty.len();
+        dirty.retain(|id| {
+            let count = looks.entry(id.clone()).or_default();
+            *count += 1;
+            if *count > MAX_LOOKS {
+                self.put_off(id, now);
+            }
+            *count <= MAX_LOOKS
+        });
+        dirty.len() < before
+    }
+
+    pub fn put_off(&mut self, id: &WorkloadId, now: Timestamp) {
+        self.wait(id, vec![Until::Time(later(now, BREATHER))]);
     }
 
     /// Replaces what `id` waits for.
@@ -163,4 +191,27 @@ impl WorkQueue {
 
 fn expiry((id, sent): &(WorkloadId, Timestamp), cluster: &Cluster) -> Timestamp {
     cluster.yield_ends(&id.kind, *sent, REPORT_PATIENCE)
+}
+
+#[test]
+fn a_workload_that_keeps_waking_itself_is_put_off_and_not_forgotten() {
+    let kinds = crate::accessor::Kinds::new(&crate::settings::Settings::default());
+    let id = WorkloadId::new(kinds.job, "shop", "restless");
+    let (mut queue, mut looks, now) =
+        (WorkQueue::default(), BTreeMap::new(), Timestamp::UNIX_EPOCH);
+    let (itself, mut reviews) = (Until::Workload(id.clone()), 0);
+    queue.mark(&id);
+    for _ in 0..2 * MAX_LOOKS {
+        let mut dirty = queue.take_dirty();
+        queue.put_off_restless(&mut dirty, &mut looks, now);
+        if dirty.contains(&id) {
+            reviews += 1;
+            queue.wait(&id, vec![itself.clone()]);
+        }
+        queue.wake(&itself);
+    }
+    assert_eq!(reviews, MAX_LOOKS);
+
+    queue.wake_due(later(now, BREATHER));
+    assert!(queue.take_dirty().contains(&id));
 }

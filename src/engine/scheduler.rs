@@ -1,6 +1,6 @@
 //! Reconciles each workload that needs it, and carries the decision out.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::time::Duration;
 
@@ -18,7 +18,6 @@ use crate::pace::{Reason, Until, later};
 
 /// How long a workload that was deleted without its pods is kept for the one that adopts them.
 const ORPHANS_KEPT: Duration = Duration::from_hours(24);
-const REGRANT_DELAY: Duration = Duration::from_millis(100);
 
 impl Engine {
     /// Decides all that can be decided at `now`, beginning no more writes than there is capacity for.
@@ -41,19 +40,21 @@ impl Engine {
                     .is_some()
             });
         }
-        let (mut reviewed, mut granted) = (BTreeSet::new(), BTreeSet::new());
+        let (mut looks, mut granted) = (BTreeMap::new(), BTreeSet::new());
         loop {
-            let dirty = self.queue.take_dirty();
+            let mut dirty = self.queue.take_dirty();
+            let is_circling = self.queue.put_off_restless(&mut dirty, &mut looks, now);
+            if cfg!(any(test, debug_assertions)) {
+                assert!(!is_circling, "workloads wake each other for ever");
+            }
             if !dirty.is_empty() {
                 self.review(&dirty, now);
-                reviewed.extend(dirty);
             } else if let Some(id) = self.fleet.slots.next_in_line() {
                 // A workload that keeps handing its slot back must not keep us in this loop.
                 if granted.insert(id.clone()) {
                     self.step(&id, Occasion::SlotGranted, now, now);
                 } else {
-                    self.queue
-                        .wait(&id, vec![Until::Time(later(now, REGRANT_DELAY))]);
+                    self.queue.put_off(&id, now);
                 }
             } else if let Some((id, queued)) = self.queue.next_write(capacity, &self.cluster, now) {
                 let left = match self.step(&id, Occasion::MayWrite, queued, now) {
@@ -64,7 +65,7 @@ impl Engine {
                 *left = left.saturating_sub(1);
             } else {
                 // Only now is it known which waits have outlasted the handing out of slots.
-                reviewed.iter().for_each(|id| self.announce_wait(id));
+                looks.keys().for_each(|id| self.announce_wait(id));
                 return mem::take(&mut self.effects);
             }
         }

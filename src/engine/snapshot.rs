@@ -3,12 +3,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::cluster::Cluster;
 use super::delivery::Delivery;
 use super::fleet::Fleet;
+use super::latest_content::latest_content;
 use super::reconcile::gates::{Applicant, Basis, GATES, Gate, Release};
 use super::rollout::{Rollout, State};
 use super::state::{Arrival, Clearance, Evidence, WorkloadState};
@@ -16,13 +18,15 @@ use super::{Notice, RevisionProblem};
 use crate::accessor::Progress;
 use crate::decide::Change;
 use crate::decide::record::{Record, Wait};
-use crate::fingerprint::{Fingerprinter, SourceId, Workload, WorkloadId};
+use crate::fingerprint::{Fingerprinter, Workload, WorkloadId};
 use crate::index::{Sources, Stamp};
 use crate::pace::canary::Verdict;
-use crate::pace::{Blocked, Reason};
+use crate::pace::{Blocked, Reason, later};
 
 /// The reason of a wait at which no gate is closed any more.
 const DUE: &str = "due";
+/// How long after its debounce a workload's record may take to show a change.
+const RECORD_LAG: Duration = Duration::from_secs(30);
 const NOT_READY: &str = "not all of its pods are ready";
 
 pub(crate) struct Snapshot {
@@ -114,36 +118,8 @@ impl Snapshot {
         snapshot
     }
 
-    /// A waiting workload's record is not written when only the content changes. The record that
-    /// names a source last is the best guide to what the source holds.
     fn bring_content_up_to_date(&mut self) {
-        let mut latest = BTreeMap::<SourceId, (Timestamp, Change, bool)>::new();
-        for (id, state) in &self.fleet.workloads {
-            let is_halted = state
-                .notes
-                .wait
-                .iter()
-                .any(|it| it.reason == Reason::Halted);
-            let rollouts = state.notes.last.iter().chain(&state.annex.deploy);
-            let rollouts = rollouts.map(|rollout| (rollout.at, &rollout.causes, false));
-            let pending = state
-                .annex
-                .pending
-                .iter()
-                .map(|it| (it.at, &it.causes, is_halted));
-            for (at, causes, is_halted) in rollouts.chain(pending) {
-                for change in causes.known(&id.namespace) {
-                    // The server dated the edit, so this corrects a leader whose clock was behind.
-                    let at = change.author.as_ref().map_or(at, |it| it.at.max(at));
-                    if latest
-                        .get(&change.source)
-                        .is_none_or(|(known, ..)| *known <= at)
-                    {
-                        latest.insert(change.source.clone(), (at, change, is_halted));
-                    }
-                }
-            }
-        }
+        let latest = latest_content(self.fleet.workloads.values().map(Box::as_ref));
         let mut halts = Vec::new();
         for (id, state) in &mut self.fleet.workloads {
             let behind = state
@@ -154,18 +130,21 @@ impl Snapshot {
             halts.extend(behind.filter(|it| it.deleted).map(|it| (id.clone(), it)));
             for change in &mut state.staleness.changes {
                 let present = latest.get(&change.source);
-                change.content = present.map_or(change.content, |(_, it, _)| it.content);
+                change.content = present.map_or(change.content, |it| it.change.content);
             }
-            // Another workload was not halted on newer content, so this one has the fix pending,
-            // though its own record does not say so yet.
+            // Another workload has just passed the halt with newer content, so this one has the fix
+            // pending, though its own record does not say so yet.
+            let lag = RECORD_LAG.saturating_add(state.workload.policy.pacing.debounce);
             for run in state.canary_runs() {
-                if let Some((_, newer, false)) = latest.get(&run.change.source)
-                    && newer.content != run.change.content
-                    && newer.overlaps(&run.change)
+                if let Some(newer) = latest.get(&run.change.source)
+                    && !newer.is_halted
+                    && later(newer.at, lag) > self.now
+                    && newer.change.content != run.change.content
+                    && newer.change.overlaps(&run.change)
                     && state.notes.wait.is_none()
                     && run.verdict == Verdict::Failed
                 {
-                    state.suppose(newer.clone(), self.now);
+                    state.suppose(newer.change.clone(), self.now);
                 }
             }
         }
@@ -376,6 +355,7 @@ impl Snapshot {
             return Vec::new();
         };
         let applicant = Applicant {
+            // A prediction counts only the slots that we can see to be taken.
             has_slot: !self.fleet.slots.is_full(),
             ..self.applicant(state)
         };

@@ -47,7 +47,12 @@ impl Pod {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct PodSpec {
-            containers: Value,
+            containers: Option<Vec<ContainerSpec>>,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct ContainerSpec {
+            env: Value,
         }
         let PodObject {
             metadata,
@@ -73,6 +78,7 @@ impl Pod {
                 [&state["running"], &state["terminated"], &last["terminated"]]
             })
             .filter_map(|run| text(&run["startedAt"]).parse().ok());
+        let variables = (spec.containers.iter().flatten()).flat_map(|it| items(&it.env));
         Ok(Self {
             name: (*metadata.name).into(),
             uid: (*metadata.uid).into(),
@@ -84,7 +90,7 @@ impl Pod {
                 .unwrap_or_default(),
             last_crash: crashes.max_by_key(|(_, ended)| *ended),
             is_pinned: metadata.labels.iter().any(|it| it.pinned.is_some()),
-            markers: markers(|key| metadata.annotation(key), &spec.containers),
+            markers: markers(|key| metadata.annotation(key), variables),
             terminating: metadata.is_deleting(),
             finished: matches!(text(&status["phase"]), "Succeeded" | "Failed"),
             owner: metadata

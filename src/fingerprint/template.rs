@@ -90,10 +90,9 @@ impl Template {
         volumes: CountedVolumes,
     ) -> Self {
         let annotations = &template["metadata"]["annotations"];
-        let markers = markers(
-            |key| annotations[key].as_str(),
-            &template["spec"]["containers"],
-        );
+        let variables =
+            (items(&template["spec"]["containers"]).iter()).flat_map(|it| items(&it["env"]));
+        let markers = markers(|key| annotations[key].as_str(), variables);
         let mut containers = Vec::new();
         for container in items(&template["spec"]["containers"]) {
             let env = items(&container["env"]);
@@ -185,11 +184,10 @@ fn is_marker_variable(name: &str) -> bool {
 /// The markers of a pod template, which its pods inherit.
 pub(super) fn markers<'a>(
     annotation: impl Fn(&str) -> Option<&'a str>,
-    containers: &Value,
+    variables: impl Iterator<Item = &'a Value>,
 ) -> Box<[Name]> {
     let marker =
         annotation(MARKER_ANNOTATION).and_then(|it| serde_json::from_str::<Value>(it).ok());
-    let variables = items(containers).iter().flat_map(|it| items(&it["env"]));
     let variables = variables.filter(|it| is_marker_variable(text(&it["name"])));
     (marker.iter().map(|it| text(&it["hash"])))
         .chain(annotation(RESTARTED_AT_ANNOTATION))

@@ -66,6 +66,8 @@ pub(crate) struct Rank {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct CanaryPart {
     pub runs: Vec<CanaryRun>,
+    /// The sources from whose content it has been rolled back.
+    pub undone: Vec<SourceId>,
     /// Set while it is stale and could be the canary of these sources.
     pub offer: Option<(Rank, Vec<SourceId>)>,
 }
@@ -172,13 +174,18 @@ pub struct Canaries {
 
 static NO_PART: CanaryPart = CanaryPart {
     runs: Vec::new(),
+    undone: Vec::new(),
     offer: None,
 };
 
 impl Canaries {
     /// Replaces a workload's runs. Returns the sources for which that is news.
     pub fn update(&mut self, id: &WorkloadId, runs: Vec<CanaryRun>) -> Vec<SourceId> {
-        self.set(id, CanaryPart { runs, offer: None })
+        let part = CanaryPart {
+            runs,
+            ..CanaryPart::default()
+        };
+        self.set(id, part)
     }
 
     /// Replaces a workload's part. Returns the sources for which that is news.

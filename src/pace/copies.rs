@@ -49,9 +49,11 @@ impl CopyCanaries {
         let (mut part, mut posted) = (CanaryPart::default(), Vec::new());
         for run in &own.runs {
             let present = sources.lookup(&run.change.source).source();
+            // An undone workload is stale already, so its staleness cannot show a correction.
+            let has_same_keys = !run.superseded && !own.undone.contains(&run.change.source);
             let is_present = present
                 .is_some_and(|it| it.content.digest(&Selection::all()) == run.change.content)
-                || (!run.superseded && run.verdict != Verdict::Passed);
+                || (has_same_keys && run.verdict != Verdict::Passed);
             let earlier = || {
                 Some(
                     before

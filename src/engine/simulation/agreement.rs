@@ -31,7 +31,23 @@ struct SampledWorld {
     judged: BTreeMap<String, usize>,
     /// A release overrides the cap and the halt.
     has_released: bool,
+    /// Each source has one key, and no value has come back. Otherwise a bad value may get past the halt,
+    /// which ends when any key that its canary failed on changes.
+    is_plain: bool,
+    /// The keys of each source that are read and edited.
+    keys: &'static [&'static str],
     reasons_seen: BTreeSet<&'static str>,
+}
+
+/// The first, the last, or all.
+fn part_of<'a, T>(all: &'a [T], rng: &mut Rng) -> &'a [T] {
+    [&all[..1], &all[all.len() - 1..], all][rng.usize(0..3)]
+}
+
+/// These depend on what a source holds now, which no record need say once it has several keys or
+/// has changed back.
+fn is_by_content(reason: &str) -> bool {
+    ["halted", "canary", "concurrency", "due"].contains(&reason)
 }
 
 impl SampledWorld {
@@ -54,6 +70,7 @@ impl SampledWorld {
             driver.model.set(&format!("shop/{source}"), "a", "good");
         }
         let kinds: Vec<&str> = (0..WORKLOADS).map(|_| rng.choice(KINDS).unwrap()).collect();
+        let keys = &["a", "b"][..rng.usize(1..3)];
         let names: Vec<String> = (0..WORKLOADS).map(|it| format!("shop/w{it}")).collect();
         for (name, kind) in names.iter().zip(&kinds) {
             let strategies = ["annotations", "annotations", "env-vars", "evict", "notify"];
@@ -72,9 +89,11 @@ impl SampledWorld {
                 _ => ("note", String::new()),
             };
             let annotations = json!({"reroll/strategy": rng.choice(strategies), key: value});
-            let reads = SOURCES.map(|source| (source, "a"));
-            let reads = [&reads[..1], &reads[1..], &reads[..]][rng.usize(0..3)];
-            driver.model.create_kind(kind, name, reads, &annotations);
+            let mut reads = Vec::new();
+            for source in part_of(&SOURCES, rng) {
+                reads.extend(part_of(keys, rng).iter().map(|key| (*source, *key)));
+            }
+            driver.model.create_kind(kind, name, &reads, &annotations);
             if *kind == "CronJob" {
                 let spec = json!({"suspend": rng.u8(0..4) == 0, "concurrencyPolicy": rng.choice(["Allow", "Forbid"])});
                 driver
@@ -91,6 +110,8 @@ impl SampledWorld {
             broken_by: BTreeMap::new(),
             judged: BTreeMap::new(),
             has_released: false,
+            is_plain: keys.len() == 1,
+            keys,
             reasons_seen: BTreeSet::new(),
         }
     }
@@ -113,17 +134,25 @@ impl SampledWorld {
     /// Edits a source, and checks that what `plan` said of that comes true.
     fn edit(&mut self, rng: &mut Rng) -> Result<(), String> {
         let source = rng.choice(SOURCES).unwrap();
+        let key = *rng.choice(self.keys).unwrap();
         let quality = rng.choice(["good", "good", "bad"]).unwrap();
         let value = format!("{quality}{}", self.driver.model.version());
         let change = Change {
             author: None,
             source: SourceId::new(SourceKind::ConfigMap, "shop", source),
             kind: ChangeKind::Changed,
-            keys: vec!["a".into()],
+            keys: vec![key.into()],
             content: Digest::of([&value]),
         };
         let mut users = self.driver.workloads();
-        users.retain(|it| it.run.is_none() && it.template.reference(&change.source).is_some());
+        let slot = (format!("shop/{source}"), key.to_owned());
+        let reads = |name: &str| {
+            self.driver
+                .model
+                .visible(&format!("shop/{name}"))
+                .contains_key(&slot)
+        };
+        users.retain(|it| it.run.is_none() && reads(&it.id.name));
         let mut snapshot = self.driver.snapshot();
         for user in &users {
             snapshot.suppose(&user.id, std::slice::from_ref(&change), false);
@@ -132,10 +161,8 @@ impl SampledWorld {
         let waits = snapshot.publish_all().admit(&ids);
         let planned = ids.iter().map(|id| Some(waits.get(id)?.first()?.reason));
 
-        self.driver.log(format!("set {source} to {value}"));
-        self.driver
-            .model
-            .set(&format!("shop/{source}"), "a", &value);
+        self.driver.log(format!("set {key} of {source} to {value}"));
+        self.driver.model.set(&slot.0, key, &value);
         self.driver.catch_up();
         for (user, planned) in users.iter().zip(planned) {
             let wait = &self.driver.engine.fleet.workloads[&user.id].notes.wait;
@@ -143,7 +170,10 @@ impl SampledWorld {
             // Which workload gets a free slot depends on whose list came first.
             let is_by_turn = |it: Option<Reason>| it.is_none_or(|it| Basis::of(it) == Basis::Turn);
             let is_capped = self.settings.max_concurrent_rollouts > 0;
-            let agrees = planned == real || (is_capped && is_by_turn(planned) && is_by_turn(real));
+            let is_guess = |it: Option<Reason>| it.is_none_or(|it| is_by_content(it.as_str()));
+            let agrees = planned == real
+                || (is_capped && is_by_turn(planned) && is_by_turn(real))
+                || (!self.is_plain && is_guess(planned) && is_guess(real));
             let what = || {
                 format!(
                     "plan says {planned:?} of {}, the controller {real:?}",
@@ -193,6 +223,19 @@ impl SampledWorld {
                     .require(before == self.restarts(), || "a standby wrote".into())?;
                 self.driver.lead();
             }
+            19 => {
+                let mut values = self.driver.model.workloads[&name]
+                    .pods()
+                    .clone()
+                    .into_iter();
+                let ((source, key), value) = values.nth(rng.usize(..values.len())).unwrap();
+                self.driver
+                    .log(format!("set {key} of {source} back to {value}"));
+                self.driver
+                    .model
+                    .set(&source, &key, value.as_str().unwrap());
+                self.is_plain = false;
+            }
             _ => self.driver.run_for(rng.u64(0..900) >> rng.u8(0..6)),
         }
         Ok(())
@@ -233,10 +276,11 @@ impl SampledWorld {
             };
             self.reasons_seen.insert(controller.1);
             let status = snapshot.report(id).unwrap();
-            self.driver
-                .require((status.state, status.reason) == controller, || {
-                    format!("status says {status:?} of {id}, the controller {controller:?}")
-                })?;
+            let is_alike = (status.state, status.reason) == controller
+                || (!self.is_plain && is_by_content(status.reason) && is_by_content(controller.1));
+            self.driver.require(is_alike, || {
+                format!("status says {status:?} of {id}, the controller {controller:?}")
+            })?;
 
             let name = format!("{}/{}", id.namespace, id.name);
             let model = &self.driver.model;
@@ -280,8 +324,10 @@ impl SampledWorld {
             for value in self.bad_values(name) {
                 let broken = self.broken_by.entry(value.clone()).or_default();
                 broken.insert(name.clone());
-                let holds =
-                    broken.len() == 1 || !self.settings.halt_on_failure || self.has_released;
+                let holds = broken.len() == 1
+                    || !self.settings.halt_on_failure
+                    || self.has_released
+                    || !self.is_plain;
                 self.driver
                     .require(holds, || format!("{value} reached {broken:?}"))?;
             }

@@ -257,7 +257,11 @@ impl Model {
     fn renew_pods(&mut self, name: &str) -> &mut ModelWorkload {
         let (pods, now) = (self.visible(name), self.now);
         let workload = self.workloads.get_mut(name).unwrap();
-        workload.revisions.last_mut().unwrap().pods = Some((pods, now));
+        let earlier = workload
+            .revisions
+            .iter_mut()
+            .filter_map(|it| it.pods.as_mut());
+        earlier.for_each(|it| *it = (pods.clone(), now));
         workload.restarts.push(now);
         (workload.stage, workload.is_ours) = (RolloutStage::Rolling, true);
         workload

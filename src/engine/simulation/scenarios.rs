@@ -355,3 +355,101 @@ fn an_eviction_that_ends_as_the_next_restart_is_written_does_not_strand_that_one
     let record = annotations["reroll/state"].as_str().unwrap();
     assert!(record.contains(r#""outcome":"succeeded""#), "{record}");
 }
+
+/// With the halt on, and no debounce. Each workload reads these keys of `app`.
+fn halting(workloads: &[(&str, &[&str])]) -> Driver {
+    let mut driver = Driver::new(Settings {
+        halt_on_failure: true,
+        debounce: Duration::ZERO,
+        ..Settings::default()
+    });
+    driver.model.set(APP, "a", "first");
+    for (name, keys) in workloads {
+        let reads = Vec::from_iter(keys.iter().map(|key| ("app", *key)));
+        driver.model.create(name, &reads, &json!({}));
+    }
+    driver.start();
+    driver.run_for(60);
+    driver
+}
+
+impl Driver {
+    fn set_and_wait(&mut self, key: &str, value: &str) {
+        self.model.set(APP, key, value);
+        self.run_for(60);
+    }
+
+    fn annotate(&mut self, name: &str, annotations: &Value) {
+        self.model.edit(name, |it| {
+            json_patch::merge(&mut it["metadata"]["annotations"], annotations)
+        });
+        self.run_for(60);
+    }
+
+    fn status(&self, name: &str) -> &'static str {
+        let mut ids = self.engine.fleet.workloads.keys();
+        let id = ids.find(|it| name.ends_with(&*it.name)).unwrap();
+        self.snapshot().publish_all().report(id).unwrap().reason
+    }
+}
+
+#[test]
+fn content_that_only_the_workload_itself_has_proven_lets_it_go() {
+    let mut driver = halting(&[("shop/api", &["a"]), (WEB, &["a"])]);
+    driver.set_and_wait("a", "good");
+    for name in ["shop/api", WEB] {
+        driver.finish(name);
+        driver.catch_up();
+    }
+    // The pods of `web` are so new that they may have started on this.
+    driver.set_and_wait("a", "passing");
+
+    driver.set_and_wait("a", "good");
+
+    assert_eq!(driver.restarts(WEB), 2);
+}
+
+#[test]
+fn status_takes_no_other_workloads_rollout_for_the_fix_of_a_failed_canary() {
+    for is_deploy in [true, false] {
+        let all: &[&str] = &["a", "b"];
+        let mut driver = halting(&[("shop/api", &["a"]), ("shop/db", all), (WEB, all)]);
+        driver.set_and_wait("a", "bad");
+        driver.model.fail("shop/api");
+        driver.set_and_wait("b", "other");
+
+        if is_deploy {
+            driver.model.deploy("shop/db");
+        } else {
+            driver.annotate("shop/db", &json!({"reroll/request": "release:1"}));
+        }
+        driver.run_for(60);
+
+        assert_eq!((driver.restarts(WEB), driver.status(WEB)), (0, "halted"));
+    }
+}
+
+#[test]
+fn a_failed_canary_goes_on_although_one_that_it_has_halted_would_outrank_it() {
+    let (api, hold) = ("shop/api", json!({"reroll/hold": "true"}));
+    let mut driver = halting(&[]);
+    driver.model.set("shop/own", "a", "first");
+    driver.model.set("shop/other", "a", "first");
+    let reads = [("app", "a"), ("other", "a"), ("own", "a")];
+    driver.model.create(api, &reads, &json!({}));
+    driver.model.create(WEB, &reads[..2], &json!({}));
+    driver.run_for(60);
+    driver.model.set("shop/own", "a", "bad");
+    driver.run_for(60);
+    driver.model.fail(api);
+    driver.annotate(api, &hold);
+    driver.set_and_wait("a", "bad");
+    driver.model.fail(WEB);
+    driver.annotate(api, &json!({"reroll/hold": null}));
+    assert_eq!(driver.status(api), "halted");
+
+    driver.model.set("shop/other", "a", "second");
+    driver.run_for(60);
+
+    assert_eq!((driver.restarts(api), driver.restarts(WEB)), (1, 2));
+}

@@ -14,10 +14,14 @@ use crate::pace::order::Readiness;
 impl WorkloadState {
     /// Our latest restart.
     pub fn rollout(&self) -> Rollout {
+        self.rollout_under(&self.clearance)
+    }
+
+    fn rollout_under(&self, clearance: &Clearance) -> Rollout {
         let recorded = self.notes.last.as_ref();
         let recorded = recorded.map_or(Rollout::None, |last| last.outcome.into());
         let is_starting = self.writes.possible_restart().is_some();
-        match self.clearance {
+        match clearance {
             Clearance::Expired if is_starting || recorded == Rollout::InProgress => {
                 Rollout::Overdue
             }
@@ -47,9 +51,9 @@ impl WorkloadState {
     }
 
     /// Someone's deploy since then, if it matters for the content.
-    fn deploy(&self) -> Option<(Rollout, &LastRestart)> {
+    fn deploy(&self, clearance: &Clearance) -> Option<(Rollout, &LastRestart)> {
         let deploy = self.annex.deploy.as_deref()?;
-        let rollout = match (deploy.outcome, &self.clearance) {
+        let rollout = match (deploy.outcome, clearance) {
             (_, Clearance::Restart(_)) => return None,
             (Outcome::Rolling, Clearance::Expired) => Rollout::Overdue,
             (Outcome::Rolling, _) => Rollout::Deploying,
@@ -60,7 +64,7 @@ impl WorkloadState {
 
     /// The rollout that decides what the pods have, and its detail.
     pub fn latest_rollout(&self) -> (Rollout, &str) {
-        match (self.deploy(), &self.notes.last) {
+        match (self.deploy(&self.clearance), &self.notes.last) {
             (Some((rollout, deploy)), _) if deploy.is_open() => (rollout, &deploy.detail),
             (_, last) => (self.rollout(), last.as_ref().map_or("", |it| &it.detail)),
         }
@@ -202,17 +206,32 @@ impl WorkloadState {
         changes
     }
 
+    /// Its runs once the restart that it has been cleared for, if any, is written.
     pub fn canary_runs(&self) -> Vec<CanaryRun> {
-        if let Clearance::Restart(changes) = &self.clearance {
-            let causes = self.counts_as_canary().then(|| self.causes_with(changes));
-            let run = |change| CanaryRun::new(change, Verdict::Running, false);
-            return causes.into_iter().flatten().map(run).collect();
+        let Clearance::Restart(changes) = &self.clearance else {
+            return self.runs_under(&self.clearance);
+        };
+        let causes = self.counts_as_canary().then(|| self.causes_with(changes));
+        let run = |change| CanaryRun::new(change, Verdict::Running, false);
+        causes.into_iter().flatten().map(run).collect()
+    }
+
+    /// The runs that a cleared restart will end when it is written.
+    pub fn outgoing_runs(&self) -> Vec<CanaryRun> {
+        match self.clearance {
+            Clearance::Restart(_) => self.runs_under(&Clearance::None),
+            Clearance::None | Clearance::Resume | Clearance::Expired => Vec::new(),
         }
+    }
+
+    fn runs_under(&self, clearance: &Clearance) -> Vec<CanaryRun> {
         let (last, deploy) = match self.writes.possible_restart() {
             Some(renewal) => (&renewal.notes.last, None),
-            None => (&self.notes.last, self.deploy()),
+            None => (&self.notes.last, self.deploy(clearance)),
         };
-        let last = last.as_deref().map(|last| (self.rollout(), last));
+        let last = last
+            .as_deref()
+            .map(|last| (self.rollout_under(clearance), last));
         let failed = |change| CanaryRun::new(change, Verdict::Failed, false);
         let mut runs: Vec<CanaryRun> = self.undone().into_iter().map(failed).collect();
         for (rollout, entry) in deploy.into_iter().chain(last) {

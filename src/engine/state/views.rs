@@ -286,12 +286,10 @@ impl WorkloadState {
             Reply::Applied(written) => Some(written),
             _ => None,
         };
-        // A record that is out of date misleads `status`, and what holds it back is new, so may pass.
-        let is_newly_mutated = matches!(reply, Reply::WouldRestart) && !self.record.is_blank();
-        if let Some(attempt) = self.writes.replied(reply, version, arrival, now, notices) {
+        let is_adopted = !self.record.is_blank();
+        let landed = (self.writes).replied(reply, version, arrival, is_adopted, now, notices);
+        if let Some(attempt) = landed {
             self.commit(attempt, written, now);
-        } else if is_newly_mutated {
-            self.writes.retry_record_soon(now);
         }
     }
 

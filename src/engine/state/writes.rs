@@ -101,7 +101,7 @@ struct Failures {
     errors: u32,
     conflicts: u32,
     first_conflict: Timestamp,
-    refusal: Option<Box<Refusal>>,
+    refusal: Option<Refusal>,
 }
 
 #[derive(Default)]
@@ -115,9 +115,10 @@ pub struct Writes {
     /// The marker of the Job that is to replace this one.
     successor: Option<Name>,
     /// Kept apart: a policy may refuse a new template and still let us record how things stand.
-    restarts: Failures,
-    undos: Failures,
-    records: Failures,
+    /// Most workloads have none, and so need no room for them.
+    restarts: Option<Box<Failures>>,
+    undos: Option<Box<Failures>>,
+    records: Option<Box<Failures>>,
 }
 
 impl Writes {
@@ -153,15 +154,15 @@ impl Writes {
     }
 
     pub fn restart_refusal(&self) -> Option<&Refusal> {
-        self.restarts.refusal.as_deref()
+        self.restarts.as_ref()?.refusal.as_ref()
     }
 
     pub fn undo_refusal(&self) -> Option<&Refusal> {
-        self.undos.refusal.as_deref()
+        self.undos.as_ref()?.refusal.as_ref()
     }
 
     pub fn record_refusal(&self) -> Option<&Refusal> {
-        self.records.refusal.as_deref()
+        self.records.as_ref()?.refusal.as_ref()
     }
 
     /// A restart that may have begun without our having seen it.
@@ -169,7 +170,7 @@ impl Writes {
         let unanswered = self
             .unanswered
             .iter()
-            .filter(|_| self.restarts.refusal.is_none());
+            .filter(|_| self.restart_refusal().is_none());
         self.sending
             .as_deref()
             .into_iter()
@@ -251,6 +252,7 @@ impl Writes {
         reply: Reply,
         version: u64,
         arrival: u64,
+        is_adopted: bool,
         now: Timestamp,
         notices: &mut Vec<Notice>,
     ) -> Option<Attempt> {
@@ -263,15 +265,12 @@ impl Writes {
         };
         let attempt = *self.sending.take()?;
         let has_moved_on = version != attempt.version;
-        let (failures, restart, reply) = match (&attempt.action, reply) {
-            (Action::Undo { .. }, Reply::Refused(why)) => {
-                let why = format!("the undo was refused: {why}");
-                (&mut self.undos, true, Reply::Refused(why))
-            }
-            (Action::Undo { .. }, reply) => (&mut self.undos, true, reply),
-            (action, reply) if action.restarts() => (&mut self.restarts, true, reply),
-            (_, reply) => (&mut self.records, false, reply),
+        let (failures, restart, preface) = match &attempt.action {
+            Action::Undo { .. } => (&mut self.undos, true, "the undo was refused: "),
+            action if action.restarts() => (&mut self.restarts, true, ""),
+            _ => (&mut self.records, false, ""),
         };
+        let failures = failures.get_or_insert_default();
         match reply {
             Reply::Applied(_) => {
                 self.unanswered = Vec::new();
@@ -285,9 +284,18 @@ impl Writes {
             Reply::Conflict => self.flight = Flight::Resting(later(now, failures.backoff.fail())),
             Reply::Refused(why) => {
                 failures.errors = 0;
-                notices.push(failures.refuse(restart, why, now));
+                notices.push(failures.refuse(restart, format!("{preface}{why}"), now));
             }
-            Reply::WouldRestart => failures.postpone(ADMISSION_WOULD_RESTART.into(), now),
+            Reply::WouldRestart => {
+                let delay = match is_adopted {
+                    // A record that is out of date misleads `status`, and what holds it back is new, so may pass.
+                    true => {
+                        failures.backoff.fail_up_to(LONG_DELAY / SLOWER_BACKOFF) * SLOWER_BACKOFF
+                    }
+                    false => LONG_DELAY,
+                };
+                failures.postpone(ADMISSION_WOULD_RESTART.into(), later(now, delay));
+            }
             Reply::Unknown(why) => {
                 failures.errors = failures.errors.saturating_add(1);
                 if failures.errors >= ERRORS_THAT_MEAN_REFUSAL {
@@ -307,35 +315,24 @@ impl Writes {
 
     /// Notes a refusal that did not come as the reply to a write.
     pub fn refuse_restart(&mut self, why: String, now: Timestamp) -> Notice {
-        self.restarts.refuse(true, why, now)
+        self.restarts.get_or_insert_default().refuse(true, why, now)
     }
 
     /// Ends the present delay of the backoff. The next one is as long as it would have been.
     pub fn retry_restart_now(&mut self) {
-        if let Some(refusal) = &mut self.restarts.refusal {
-            refusal.retry_at = Timestamp::MIN;
-        }
+        self.restarts.iter_mut().for_each(|it| it.end_delay());
     }
 
     /// The workload has changed in a way that may let its record through.
     pub fn retry_record_now(&mut self) {
-        if let Some(refusal) = &mut self.records.refusal {
-            refusal.retry_at = Timestamp::MIN;
-        }
-    }
-
-    /// Shortens the first few delays of a postponed record.
-    pub fn retry_record_soon(&mut self, now: Timestamp) {
-        let delay = self.records.backoff.fail_up_to(LONG_DELAY / SLOWER_BACKOFF) * SLOWER_BACKOFF;
-        if let Some(refusal) = &mut self.records.refusal {
-            refusal.retry_at = later(now, delay);
-        }
+        self.records.iter_mut().for_each(|it| it.end_delay());
     }
 
     /// Takes in the refusal of a record that can be done without. The notice is for the log alone.
     pub fn give_up_record(&mut self, why: String, now: Timestamp) -> Notice {
         (self.flight, self.sending) = (Flight::Idle, None);
-        self.records.postpone(why.clone(), now);
+        let failures = self.records.get_or_insert_default();
+        failures.postpone(why.clone(), later(now, LONG_DELAY));
         Notice::Refused {
             restart: false,
             why,
@@ -344,16 +341,16 @@ impl Writes {
     }
 
     pub fn forget_restart_failures(&mut self) {
-        self.restarts = Failures::default();
+        self.restarts = None;
     }
 
     fn succeeded(&mut self, attempt: &Attempt) {
-        self.records = Failures::default();
+        self.records = None;
         if attempt.action.restarts() {
             self.forget_restart_failures();
         }
         if !matches!(attempt.action, Action::Record) {
-            self.undos = Failures::default();
+            self.undos = None;
         }
     }
 }
@@ -369,12 +366,18 @@ impl Failures {
         self.conflicts >= count && later(self.first_conflict, time) <= now
     }
 
-    fn postpone(&mut self, why: String, now: Timestamp) {
-        self.refusal = Some(Box::new(Refusal {
+    fn end_delay(&mut self) {
+        if let Some(refusal) = &mut self.refusal {
+            refusal.retry_at = Timestamp::MIN;
+        }
+    }
+
+    fn postpone(&mut self, why: String, retry_at: Timestamp) {
+        self.refusal = Some(Refusal {
             why,
-            retry_at: later(now, LONG_DELAY),
+            retry_at,
             is_outage: false,
-        }));
+        });
     }
 
     fn refuse(&mut self, restart: bool, why: String, now: Timestamp) -> Notice {
@@ -383,11 +386,11 @@ impl Failures {
             .as_ref()
             .is_none_or(|earlier| earlier.why != why);
         let retry_at = later(now, self.backoff.fail());
-        self.refusal = Some(Box::new(Refusal {
+        self.refusal = Some(Refusal {
             why: why.clone(),
             retry_at,
             is_outage: self.errors >= ERRORS_THAT_MEAN_REFUSAL,
-        }));
+        });
         Notice::Refused {
             restart,
             why,

@@ -231,7 +231,7 @@ fn history_names_the_keys_of_each_revision_and_no_value() {
 }
 
 #[test]
-fn a_restart_that_holds_someones_deploy_too_is_not_undone() {
+fn a_restart_that_holds_someones_deploy_too_is_neither_undone_nor_ever_returned_to() {
     let Some((release, ns)) = install(json!({"onFailure": "undo"})) else {
         return;
     };
@@ -246,8 +246,14 @@ fn a_restart_that_holds_someones_deploy_too_is_not_undone() {
     web.miss_deadline();
 
     web.await_event_saying("CannotUndo", "changed by someone else");
+    web.await_outcome("failed");
     web.settle();
     assert_eq!(web.template(), template);
+
+    config.set("mode", "worse");
+
+    let record = web.await_outcome("rolling");
+    assert_eq!(record["last"]["fallback"], Value::Null);
 }
 
 #[test]
@@ -320,41 +326,49 @@ fn an_undo_that_is_refused_is_tried_again_and_the_failure_shows_meanwhile() {
     web.await_status("waiting", "undone");
 }
 
-#[test]
-fn a_revision_that_has_failed_is_never_returned_to() {
-    let Some((release, ns)) = install(json!({"onFailure": "undo"})) else {
-        return;
-    };
-    let _reroll = release.start();
-    let (config, web) = running(&ns, [deployment("web")]);
-    let web = &web[0];
-    config.set("mode", "bad");
-    await_modes(web, &["a", "bad"]);
-    web.edit(|it| it.image("app:2"));
-    web.miss_deadline();
-    web.await_event_saying("CannotUndo", "changed by someone else");
-    web.await_outcome("failed");
-
-    config.set("mode", "worse");
-
-    let record = web.await_outcome("rolling");
-    assert_eq!(record["last"]["fallback"], Value::Null);
+fn install_with_a_canary_of_copies() -> Option<(Release, Namespace)> {
+    install(json!({"haltOnFailure": true, "canaryScope": "cluster", "onFailure": "undo"}))
 }
 
-#[test]
-fn plan_and_the_canary_of_copies_let_the_fix_for_undone_content_go() {
-    let config = json!({"haltOnFailure": true, "canaryScope": "cluster", "onFailure": "undo"});
-    let Some((release, ns)) = install(config) else {
-        return;
-    };
-    let _reroll = release.start();
-    let (config, users) = running(&ns, [deployment("a"), deployment("b")]);
+/// A source, a canary that was undone from its content, and a workload that is halted.
+#[track_caller]
+fn halted_behind_an_undo(ns: &Namespace) -> (Object, Vec<Object>) {
+    let (config, users) = running(ns, [deployment("a"), deployment("b")]);
     config.set("mode", "bad");
     await_modes(&users[0], &["a", "bad"]);
     users[0].miss_deadline();
     users[0].await_status("waiting", "undone");
     users[0].roll_out();
     users[1].await_status("waiting", "halted");
+    (config, users)
+}
+
+#[test]
+fn a_fix_for_undone_content_that_is_made_while_reroll_is_down_is_not_halted() {
+    let Some((release, ns)) = install_with_a_canary_of_copies() else {
+        return;
+    };
+    let mut reroll = release.start();
+    let (config, users) = halted_behind_an_undo(&ns);
+    reroll.kill();
+
+    config.set("mode", "fixed");
+    reroll.restart();
+
+    await_modes(&users[0], &["a", "fixed"]);
+    users[1].assert_restarts(0);
+    users[1].await_status("waiting", "canary");
+    users[0].roll_out();
+    users[1].assert_restarts(1);
+}
+
+#[test]
+fn plan_and_the_canary_of_copies_let_the_fix_for_undone_content_go() {
+    let Some((release, ns)) = install_with_a_canary_of_copies() else {
+        return;
+    };
+    let _reroll = release.start();
+    let (config, users) = halted_behind_an_undo(&ns);
 
     let fix = config_map("shared").data("mode", "fixed").json.to_string();
     let plan = ns.ask(&["plan", "-f-", "-o", "json"], &fix).json();

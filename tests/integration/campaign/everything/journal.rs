@@ -28,6 +28,8 @@ pub enum Event {
     PodsListed(Vec<String>),
     /// A watch has broken, and what happened up to this revision is known only in sum.
     BlindUntil(u64),
+    /// An edit that a restore has taken back.
+    Erased(Slot),
     /// The round began on an earlier release, which is now gone.
     Upgraded,
     Fault(String),
@@ -74,13 +76,19 @@ impl Journal {
     /// Leaves out what came after the revision of each of the `outages`. A restore has taken that
     /// back, and after a restart the lists show it again.
     pub fn entries(&self, outages: &[u64]) -> Vec<Arc<Entry>> {
-        let mut entries = self.0.lock().unwrap().clone();
-        entries.retain(|it| {
+        let remains = |it: &Arc<Entry>| {
             let cut = outages.get(it.moment.outages);
-            matches!(it.event, Event::Upgraded | Event::Fault(_))
-                || cut.is_none_or(|cut| it.moment.revision <= *cut)
-        });
-        entries
+            match it.event {
+                _ if cut.is_none_or(|cut| it.moment.revision <= *cut) => Some(it.clone()),
+                Event::Upgraded | Event::Fault(_) => Some(it.clone()),
+                Event::Edited(slot, _) => Some(Arc::new(Entry {
+                    event: Event::Erased(slot),
+                    ..**it
+                })),
+                _ => None,
+            }
+        };
+        self.0.lock().unwrap().iter().filter_map(remains).collect()
     }
 }
 

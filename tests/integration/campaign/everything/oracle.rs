@@ -116,7 +116,8 @@ impl<'a> Oracle<'a> {
         let turn = self.world.apply(entry);
         let moment = entry.moment;
         match &entry.event {
-            Event::Edited(slot, _) => {
+            // A restart that was due before a restore may be written before reroll notices that.
+            Event::Edited(slot, _) | Event::Erased(slot) => {
                 let users = self.plan.workloads.iter().zip(&mut self.accounts);
                 for (_, account) in users.filter(|(it, _)| it.reads(*slot)) {
                     account.credit += 1;

@@ -103,7 +103,9 @@ impl<'a> World<'a> {
             }
             Event::PodGone(gone) => self.keep_pods(|uid| uid != gone),
             Event::PodsListed(uids) => self.keep_pods(|uid| uids.contains(uid)),
-            Event::Fault(_) | Event::BlindUntil(_) | Event::Upgraded => self.last_fault = moment,
+            Event::Fault(_) | Event::BlindUntil(_) | Event::Erased(_) | Event::Upgraded => {
+                self.last_fault = moment
+            }
         }
         None
     }
