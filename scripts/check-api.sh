@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-RELEASED=5dae42c6ff4a8167167f6f1aa2ee14ab832edaa0
+RELEASES=(5dae42c6ff4a8167167f6f1aa2ee14ab832edaa0 0c95753c56db5a6c81c1ee5c3c5e50382e59db8e)
 VERSION=0.51.0
 
 prefix=${XDG_CACHE_HOME:-$HOME/.cache}/reroll/cargo-semver-checks-$VERSION
@@ -14,12 +14,13 @@ if [[ ! -x $prefix/bin/cargo-semver-checks ]]; then
     cargo install --locked --debug --root "$prefix" "cargo-semver-checks@$VERSION"
 fi
 
-has_release() { git cat-file -e "$RELEASED^{commit}" 2>/dev/null; }
-has_release || git fetch --quiet --unshallow || true
-has_release || {
-  echo "check-api.sh: this clone lacks the released commit $RELEASED, and cannot fetch it" >&2
-  exit 1
-}
-
-# Without --release-type, raising the version from 0.1 to 0.2 would permit every break.
-"$prefix/bin/cargo-semver-checks" semver-checks --baseline-rev "$RELEASED" --release-type minor "$@"
+has_commit() { git cat-file -e "$1^{commit}" 2>/dev/null; }
+for release in "${RELEASES[@]}"; do
+  has_commit "$release" || git fetch --quiet --unshallow || true
+  has_commit "$release" || {
+    echo "check-api.sh: this clone lacks the released commit $release, and cannot fetch it" >&2
+    exit 1
+  }
+  # Without --release-type, raising the version from 0.1 to 0.2 would permit every break.
+  "$prefix/bin/cargo-semver-checks" semver-checks --baseline-rev "$release" --release-type minor "$@"
+done
