@@ -1,6 +1,6 @@
 //! Passes what the engine says to the log, the Events, the metrics, the alerts and the webhook.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::pager::Pager;
@@ -93,11 +93,18 @@ impl Reporter {
                 note: text,
             };
             if let Some(counter) = notice.stuck_counter() {
-                let annotation = (
+                let mut annotations = BTreeMap::new();
+                annotations.insert(
                     Notice::UNRECORDED_COUNTER_ANNOTATION.into(),
                     counter.to_string(),
                 );
-                self.events.publish_annotated(event, [annotation].into());
+                if let Some(digest) = engine.digest_of_record(id) {
+                    annotations.insert(
+                        Notice::UNRECORDED_DIGEST_ANNOTATION.into(),
+                        digest.to_string(),
+                    );
+                }
+                self.events.publish_annotated(event, annotations);
             } else if self.is_leading {
                 self.events.publish(event);
             } else if warning {

@@ -11,7 +11,7 @@ use super::state::{Clearance, WorkloadState};
 use crate::accessor::Restart;
 use crate::decide::Change;
 use crate::decide::record::{LastRestart, Outcome};
-use crate::fingerprint::{Name, Workload, WorkloadId};
+use crate::fingerprint::{Digest, Name, Workload, WorkloadId};
 use crate::pace::WaitClass;
 use crate::settings::OnFailure;
 
@@ -54,6 +54,10 @@ pub(crate) enum PodOwner {
 }
 
 impl Engine {
+    pub(crate) fn digest_of_record(&self, id: &WorkloadId) -> Option<Digest> {
+        self.fleet.get(id)?.record.shown()
+    }
+
     pub(crate) fn failed_workloads(&self) -> impl Iterator<Item = &Workload> {
         let states = self.counts.failed().filter_map(|id| self.fleet.get(id));
         states.map(|state| &*state.workload)

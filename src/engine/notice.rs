@@ -110,6 +110,8 @@ impl Notice {
     /// `status` reads these Events in place of the record.
     pub(crate) const UNRECORDED_REASON: &str = "WaitNotRecorded";
     pub(crate) const UNRECORDED_COUNTER_ANNOTATION: &str = "reroll/record";
+    /// A restore of etcd takes a counter back, so another record may come to have it.
+    pub(crate) const UNRECORDED_DIGEST_ANNOTATION: &str = "reroll/record-digest";
     pub(crate) const UNRECORDED_REPEAT_SECONDS: i64 = 600;
     pub(crate) const WOULD_RESTART_REASON: &str = "RecordWouldRestart";
     pub(crate) const WOULD_RESTART_REPEAT_SECONDS: i64 = 1800;

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Event;
 use super::Session;
 use crate::accessor::collection;
 use crate::engine::{Notice, Report, State, record_of};
-use crate::fingerprint::Workload;
+use crate::fingerprint::{Digest, Workload};
 use crate::pace::Reason;
 
 pub const MUTATING_ADMISSION: &str = "mutating-admission";
@@ -48,6 +48,8 @@ const KINDS: [WarningKind; 3] = [
 struct RecordWarning {
     /// The counter at which the record is stuck; zero for a workload without one.
     counter: u64,
+    /// Of that record's text. Earlier releases give none.
+    digest: Option<String>,
     report: Report,
 }
 
@@ -69,8 +71,18 @@ impl RecordWarnings {
     /// What is said of `workload`, unless its record has been written since.
     pub fn of(&self, workload: &Workload) -> Option<Report> {
         let counter = record_of(workload).map_or(0, |record| record.counter);
-        let mut warnings = self.0.get(&*workload.uid)?.iter();
-        Some(warnings.find(|it| it.counter == counter)?.report.clone())
+        let digest = (workload.record.as_deref()).map(|text| Digest::of([text]).to_string());
+        let is_about_it = |it: &&RecordWarning| {
+            it.counter == counter && (it.digest.is_none() || it.digest == digest)
+        };
+        Some(
+            self.0
+                .get(&*workload.uid)?
+                .iter()
+                .find(is_about_it)?
+                .report
+                .clone(),
+        )
     }
 }
 
@@ -95,6 +107,9 @@ async fn list(
         let counter = annotations.get(Notice::UNRECORDED_COUNTER_ANNOTATION);
         let warning = RecordWarning {
             counter: counter.and_then(|it| it.parse().ok()).unwrap_or(0),
+            digest: annotations
+                .get(Notice::UNRECORDED_DIGEST_ANNOTATION)
+                .cloned(),
             report: Report::new(kind.state, kind.reason, event.message?),
         };
         (age < kind.repeat_seconds * 3 / 2).then_some((event.involved_object.uid?, warning))

@@ -180,6 +180,11 @@ impl StoredRecord {
         newest.map_or(0, |newest| newest.counter)
     }
 
+    /// A digest of the text on the workload.
+    pub fn shown(&self) -> Option<Digest> {
+        self.shown
+    }
+
     /// The body of the newest record, if the workload carries that one.
     pub fn body_in_place(&self) -> Option<BodyDigest> {
         Some(self.newest.filter(|_| self.is_in_place())?.body)

@@ -1,5 +1,7 @@
 //! Mutating admission that is newer than the workloads must not turn a record into a restart.
 
+use serde_json::{Value, json};
+
 use crate::harness::*;
 
 fn mutated(ns: &Namespace, manifest: Manifest) -> (Object, Object) {
@@ -127,4 +129,32 @@ fn a_record_catches_up_soon_after_mutating_admission_has_gone() {
 
     held.await_status("waiting", "hold");
     assert!(!held.is_mutated());
+}
+
+#[test]
+fn a_warning_about_a_record_that_a_restore_has_erased_does_not_count_for_its_namesake() {
+    let ns = Namespace::new();
+    let (_, web) = ns.app(deployment("web"));
+    let _reroll = ns.reroll().adopting([&web]);
+    let counter = web.settle()["n"].to_string();
+    let warn = |name: &str, annotations: Value| {
+        let event = json!({
+            "metadata": {"name": name, "annotations": annotations},
+            "eventTime": format!("{:.6}", jiff::Timestamp::now()),
+            "reportingController": "reroll", "reportingInstance": "test", "action": "Reloading",
+            "type": "Warning", "reason": "WaitNotRecorded", "note": "The pods are stale",
+            "regarding": {"namespace": ns.name(), "uid": web.get()["metadata"]["uid"]},
+        });
+        let events = format!("/apis/events.k8s.io/v1/namespaces/{}/events", ns.name());
+        ns.api().post(&events, &event).ok();
+    };
+
+    warn(
+        "erased",
+        json!({"reroll/record": counter, "reroll/record-digest": "0123456789abcdef"}),
+    );
+    web.await_status("current", "");
+
+    warn("of-an-earlier-release", json!({"reroll/record": counter}));
+    web.await_status("waiting", "refused");
 }

@@ -67,7 +67,7 @@ struct Account {
     credit: usize,
     /// The bad values that a restart set out to deliver, and that no pod has run since.
     under_way: BTreeMap<Version, Trial>,
-    /// The keys that it has been restarted for since its pods were last well.
+    /// The keys that it has been restarted for since a rollout of its own last passed.
     suspects: BTreeSet<Slot>,
     /// Its user's last deploy.
     deployed: Moment,
@@ -135,6 +135,7 @@ impl<'a> Oracle<'a> {
                         self.accounts[*workload].credit += 1;
                         self.accounts[*workload].flight = None;
                     }
+                    Some(Turn::Passed) => self.clear_suspects(*workload),
                     None => {}
                 }
             }
@@ -444,9 +445,6 @@ impl<'a> Oracle<'a> {
         if !app.is_whole() {
             return;
         }
-        if !app.is_unwell() && account.flight.is_none() && !app.was_taken_back {
-            account.suspects.clear();
-        }
         for slot in app.plan.slots() {
             for &(written, value) in &self.world.writes[&slot] {
                 let mut pods = app.pods.values();
@@ -456,6 +454,15 @@ impl<'a> Oracle<'a> {
                     account.rolled_out.insert(value);
                 }
             }
+        }
+        self.clear_suspects(workload);
+    }
+
+    fn clear_suspects(&mut self, workload: usize) {
+        let (app, account) = (&self.world.apps[workload], &mut self.accounts[workload]);
+        let is_well = app.is_whole() && !app.is_unwell() && !app.was_taken_back;
+        if is_well && account.flight.is_none() && app.seen.record.outcome != "rolling" {
+            account.suspects.clear();
         }
     }
 }

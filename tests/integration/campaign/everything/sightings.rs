@@ -80,6 +80,8 @@ pub struct Record {
     pub key: String,
     pub sources: String,
     pub restarted_at: Option<Timestamp>,
+    /// Of that restart. During a bake it is `rolling`, however well the pods are.
+    pub outcome: String,
     /// Differs from one restart by eviction to the next, even where a wrong time was corrected.
     pub eviction: Option<String>,
 }
@@ -93,6 +95,7 @@ impl Record {
             key: json["key"].to_string(),
             sources: json["sources"].to_string(),
             restarted_at: last["at"].as_str().and_then(|at| at.parse().ok()),
+            outcome: last["outcome"].as_str().unwrap_or_default().to_owned(),
             eviction: last
                 .get("evictUntil")
                 .filter(|_| last["outcome"] == "rolling")

@@ -48,6 +48,8 @@ pub enum Turn {
     Restarted(Box<WorkloadSighting>),
     /// By an undo, or by a tool that resets templates.
     TakenBack,
+    /// The controller has seen its restart succeed.
+    Passed,
 }
 
 pub struct World<'a> {
@@ -135,7 +137,7 @@ impl App<'_> {
             self.was_taken_back = true;
             Some(Turn::TakenBack)
         } else {
-            None
+            (old.outcome == "rolling" && new.outcome == "succeeded").then_some(Turn::Passed)
         }
     }
 }
