@@ -16,8 +16,10 @@ pub(crate) enum Rollout {
     InProgress,
     /// Someone's deploy is taking the content out.
     Deploying,
-    /// It has outlasted the timeout while we could not follow it.
+    /// It has outlasted the timeout while we could not follow it, so it may well have failed.
     Overdue,
+    /// A Job's recreation has outlasted the timeout, and no pod has had the content.
+    NeverBegan,
     AwaitsOwner,
     Succeeded,
     Failed,
@@ -59,7 +61,8 @@ impl Rollout {
             Self::Starting | Self::InProgress => (true,  Some(Running), false, (Rolling, "")),
             Self::Paused                      => (false, Some(Running), false, (Rolling, "")),
             Self::Deploying                   => (false, Some(Running), false, (Rolling, "not-ready")),
-            Self::Overdue                     => (false, None,          false, (Rolling, "")),
+            Self::Overdue                     => (false, Some(Running), false, (Rolling, "")),
+            Self::NeverBegan                  => (false, None,          false, (Rolling, "")),
             Self::AwaitsOwner                 => (false, None,          true,  (Waiting, "owner")),
             Self::Succeeded                   => (false, Some(Passed),  true,  (Current, "")),
             Self::Failed                      => (false, Some(Failed),  false, (State::Failed, "rollout-failed")),

@@ -193,7 +193,7 @@ impl Pass<'_> {
     }
 
     /// A rollout that we cannot follow just now, such as that of a Job stuck behind a finalizer, keeps
-    /// its slot and its turn as the canary until the timeout, and no longer.
+    /// its slot until the timeout, and no longer.
     pub(super) fn expire_unfollowed(&mut self, began: Option<Timestamp>) {
         let timeout = self.timeout_of(self.state.notes.last.as_deref());
         if !began.is_some_and(|began| self.is_due(later(began, timeout))) {

@@ -453,3 +453,30 @@ fn a_failed_canary_goes_on_although_one_that_it_has_halted_would_outrank_it() {
 
     assert_eq!((driver.restarts(api), driver.restarts(WEB)), (1, 2));
 }
+
+#[test]
+fn a_canary_that_cannot_be_followed_holds_the_others_back_past_the_timeout() {
+    let (mut driver, agent) = (halting(&[(WEB, &["a"])]), "shop/agent");
+    driver
+        .model
+        .create_kind("DaemonSet", agent, &[("app", "a")], &json!({}));
+    driver.run_for(60);
+    driver.set_and_wait("a", "unknown");
+    assert_eq!(driver.restarts(WEB), 1);
+
+    let watch = Watch {
+        resource: driver.deployments(),
+        namespace: None,
+    };
+    driver.handle(Input::Feed(watch.into(), Event::Init));
+    driver.run_for(3600);
+
+    assert_eq!(
+        (driver.restarts(agent), driver.engine.rollouts_in_flight()),
+        (0, 0)
+    );
+    driver.list(driver.deployments());
+    driver.finish(WEB);
+    driver.run_for(60);
+    assert_eq!(driver.restarts(agent), 1);
+}

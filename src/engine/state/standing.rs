@@ -22,6 +22,7 @@ impl WorkloadState {
         let recorded = recorded.map_or(Rollout::None, |last| last.outcome.into());
         let is_starting = self.writes.possible_restart().is_some();
         match clearance {
+            Clearance::Expired if is_starting && self.writes.is_recreating() => Rollout::NeverBegan,
             Clearance::Expired if is_starting || recorded == Rollout::InProgress => {
                 Rollout::Overdue
             }

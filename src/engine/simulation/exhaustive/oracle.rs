@@ -33,6 +33,8 @@ struct Tab {
     condemned: EditSet,
     /// Its restart has been undone, and its pods are still those from before.
     is_reverted: bool,
+    /// A revision of its own was undone before it had its snapshots.
+    has_late_snapshots: bool,
     /// We have restarted it onto a bad value that we had heard of.
     is_poisoned: bool,
 }
@@ -83,6 +85,19 @@ impl Oracle {
         }
         tab.owed_after_crash |= had;
         (tab.is_ours, tab.is_in_flight) = (false, false);
+    }
+
+    pub fn undone_before_snapshots(&mut self, workload: usize) {
+        self.0[workload].has_late_snapshots = true;
+    }
+
+    /// Nothing shows that a snapshot is later than the undo, so its content may count as undone.
+    pub fn left_snapshot_made(&mut self, workload: usize, of: SourceValue) {
+        let tab = &mut self.0[workload];
+        if tab.has_late_snapshots {
+            tab.waived |= of.edits;
+            tab.condemned |= of.edits;
+        }
     }
 
     /// For an undo of reroll's own.
@@ -208,6 +223,7 @@ impl Oracle {
             is_in_flight: true,
             is_poisoned: tab.is_poisoned || is_poison,
             condemned: tab.condemned,
+            has_late_snapshots: tab.has_late_snapshots,
             ..Tab::default()
         };
         Ok(())

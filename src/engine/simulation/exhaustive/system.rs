@@ -292,6 +292,9 @@ impl System {
             }
             Incident::Undo(workload) => {
                 let left = self.world.workloads[workload].content();
+                if self.world.workloads[workload].awaits_snapshots() {
+                    self.oracle.undone_before_snapshots(workload);
+                }
                 let were_running = self.world.undo(workload);
                 self.oracle
                     .undone(workload, &left, were_running, &self.world);
@@ -466,7 +469,11 @@ impl System {
                 let (revision, source) = (&order.revision, source_position(&order.source.id));
                 let owner = position(&revision.owner.as_ref().unwrap().name);
                 story.creation(&id.name, &self.world);
-                return self.world.make_snapshot(owner, &revision.id.name, source);
+                if self.world.make_snapshot(owner, &revision.id.name, source) {
+                    self.oracle
+                        .left_snapshot_made(owner, self.world.values[source]);
+                }
+                return;
             }
             Effect::Read { source, asked } => {
                 let news = &self.world.sources[source_position(&source)];

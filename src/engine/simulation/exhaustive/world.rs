@@ -313,11 +313,14 @@ impl World {
     }
 
     /// Copies the source as it stands, unless the snapshot exists. Pods may have been waiting for it.
-    pub fn make_snapshot(&mut self, workload: usize, revision: &str, source: usize) {
+    /// Returns whether it has made one for a revision that the workload has left.
+    pub fn make_snapshot(&mut self, workload: usize, revision: &str, source: usize) -> bool {
         let generations = &self.workloads[workload].generations;
         let has_revision = |it: &Generation| it.revision.as_ref().unwrap().name() == revision;
         let found = generations.iter().position(has_revision).unwrap();
-        if generations[found].snapshots[source].is_none() {
+        let is_missing = generations[found].snapshots[source].is_none();
+        let is_left = found + 1 < generations.len();
+        if is_missing {
             let value = self.values[source];
             let json = objects::snapshot(source, revision, value.value);
             let snapshot = self.announce(workload, Stream::Snapshots, json, false);
@@ -326,6 +329,7 @@ impl World {
                 self.start_pods(workload, 0);
             }
         }
+        is_missing && is_left
     }
 
     /// The workload's controller writes the status, if that has changed.
