@@ -87,8 +87,11 @@ impl Oracle {
         (tab.is_ours, tab.is_in_flight) = (false, false);
     }
 
+    /// No pod of that revision has started, so it has delivered nothing.
     pub fn undone_before_snapshots(&mut self, workload: usize) {
-        self.0[workload].has_late_snapshots = true;
+        let tab = &mut self.0[workload];
+        tab.owed |= tab.owed_after_crash;
+        tab.has_late_snapshots = true;
     }
 
     /// Nothing shows that a snapshot is later than the undo, so its content may count as undone.
