@@ -22,7 +22,8 @@ trap 'rm -rf "$work"' EXIT
 printf '#!%s\nexec %s "$@"\n' "$BASH" "$(printf '%q ' "$valgrind" --quiet --tool=callgrind --demangle=no \
   --compress-strings=no --dump-every-bb=3000000 "--callgrind-out-file=$work/calls.%p" "$binary")" >"$work/reroll"
 chmod +x "$work/reroll"
-scripts/bench.sh --reroll "$work/reroll" --scale 0.1 --rows unrelated,restart,downtime,soak --soak-minutes 1 \
+# A fan-out leaves spare connections. The code that runs when the server closes one is spread widely.
+scripts/bench.sh --reroll "$work/reroll" --scale 0.1 --rows unrelated,restart,fan-out,downtime,soak --soak-minutes 1 \
   --out "$work/results" >/dev/null
 
 {
