@@ -10,6 +10,7 @@ use serde_json::json;
 use super::driver::{Driver, Fate};
 use super::for_each_seed;
 use super::kinds::{KINDS, RolloutStage};
+use super::model::KEYS;
 use crate::decide::{Change, ChangeKind};
 use crate::engine::reconcile::gates::{Basis, GATES};
 use crate::engine::{Input, State};
@@ -31,12 +32,14 @@ struct SampledWorld {
     judged: BTreeMap<String, usize>,
     /// A release overrides the cap and the halt.
     has_released: bool,
-    /// Each source has one key, and no value has come back. Otherwise a bad value may get past the halt,
+    /// Each source has one key, and no value comes back. Otherwise a bad value may get past the halt,
     /// which ends when any key that its canary failed on changes.
     is_plain: bool,
-    /// The keys of each source that are read and edited.
-    keys: &'static [&'static str],
     reasons_seen: BTreeSet<&'static str>,
+}
+
+fn keys_in_use(is_plain: bool) -> &'static [&'static str] {
+    if is_plain { &KEYS[..1] } else { &KEYS }
 }
 
 /// The first, the last, or all.
@@ -51,7 +54,7 @@ fn is_by_content(reason: &str) -> bool {
 }
 
 impl SampledWorld {
-    fn new(rng: &mut Rng) -> Self {
+    fn new(is_plain: bool, rng: &mut Rng) -> Self {
         let widget = json!({
             "group": "example.com", "version": "v1", "kind": "Widget", "plural": "widgets",
             "podTemplate": "/spec/template", "readyCondition": "Ready",
@@ -70,7 +73,7 @@ impl SampledWorld {
             driver.model.set(&format!("shop/{source}"), "a", "good");
         }
         let kinds: Vec<&str> = (0..WORKLOADS).map(|_| rng.choice(KINDS).unwrap()).collect();
-        let keys = &["a", "b"][..rng.usize(1..3)];
+        let keys = keys_in_use(is_plain);
         let names: Vec<String> = (0..WORKLOADS).map(|it| format!("shop/w{it}")).collect();
         for (name, kind) in names.iter().zip(&kinds) {
             let strategies = ["annotations", "annotations", "env-vars", "evict", "notify"];
@@ -110,8 +113,7 @@ impl SampledWorld {
             broken_by: BTreeMap::new(),
             judged: BTreeMap::new(),
             has_released: false,
-            is_plain: keys.len() == 1,
-            keys,
+            is_plain,
             reasons_seen: BTreeSet::new(),
         }
     }
@@ -134,7 +136,7 @@ impl SampledWorld {
     /// Edits a source, and checks that what `plan` said of that comes true.
     fn edit(&mut self, rng: &mut Rng) -> Result<(), String> {
         let source = rng.choice(SOURCES).unwrap();
-        let key = *rng.choice(self.keys).unwrap();
+        let key = *rng.choice(keys_in_use(self.is_plain)).unwrap();
         let quality = rng.choice(["good", "good", "bad"]).unwrap();
         let value = format!("{quality}{}", self.driver.model.version());
         let change = Change {
@@ -223,7 +225,7 @@ impl SampledWorld {
                     .require(before == self.restarts(), || "a standby wrote".into())?;
                 self.driver.lead();
             }
-            19 => {
+            19 if !self.is_plain => {
                 let mut values = self.driver.model.workloads[&name]
                     .pods()
                     .clone()
@@ -234,7 +236,6 @@ impl SampledWorld {
                 self.driver
                     .model
                     .set(&source, &key, value.as_str().unwrap());
-                self.is_plain = false;
             }
             _ => self.driver.run_for(rng.u64(0..900) >> rng.u8(0..6)),
         }
@@ -338,9 +339,18 @@ impl SampledWorld {
 
 #[test]
 fn the_controller_and_the_commands_agree_on_every_kind_strategy_and_gate() {
+    check_worlds(true);
+}
+
+#[test]
+fn they_differ_only_on_the_content_where_sources_have_two_keys_and_values_come_back() {
+    check_worlds(false);
+}
+
+fn check_worlds(is_plain: bool) {
     let reasons_seen = std::cell::RefCell::new(BTreeSet::new());
     for_each_seed(|rng| {
-        let mut world = SampledWorld::new(rng);
+        let mut world = SampledWorld::new(is_plain, rng);
         for _ in 0..50 {
             world.act(rng)?;
             let fates = [Fate::ReplyLost, Fate::RequestLost];
