@@ -30,6 +30,19 @@ impl Api {
         Objects(kube::Api::namespaced(client.clone(), namespace))
     }
 
+    /// Creates an object without decoding the reply, which costs as much as making the request.
+    pub(crate) async fn submit<K>(&self, namespace: &str, object: &K) -> Result<(), ApiError>
+    where
+        K: Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Serialize,
+    {
+        let body = serde_json::to_vec(object).map_err(kube::Error::SerdeError);
+        let collection = kube::core::Request::new(K::url_path(&(), Some(namespace)));
+        let create =
+            |body| (collection.create(&managed(), body)).map_err(kube::Error::BuildRequest);
+        let request = body.and_then(create).map_err(ApiError::from_kube)?;
+        self.fetch(request.map(Body::from)).await.map(drop)
+    }
+
     /// Sends kube's requests the way that all others go, so they have the deadline, are observed,
     /// and fail with an [`ApiError`]. kube's own error would quote the whole of a proxy's page.
     fn typed_client(&self) -> kube::Client {

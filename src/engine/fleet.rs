@@ -65,22 +65,25 @@ impl Fleet {
         if state.is_going() {
             self.canaries.outlive(id);
         }
-        // The gates are walked again before the write. If a clearance alone ended a verdict, that could
-        // close them, which would bring the verdict back, and so on for ever. A prediction writes nothing.
+        if !cluster.follows(state) {
+            return self.set_canary_part(id, CanaryPart::default(), cluster);
+        }
+        // Only a leader writes, and it walks the gates again first. If a clearance alone ended a verdict,
+        // that could close them, which would bring the verdict back, and so on for ever.
         let mut runs = if cluster.is_leading {
             state.outgoing_runs()
         } else {
             Vec::new()
         };
         runs.extend(state.canary_runs());
-        let part = cluster.follows(state).then(|| CanaryPart {
+        let part = CanaryPart {
             runs,
             undone: state.undone().into_iter().map(|it| it.source).collect(),
             offer: Applicant::new(state, cluster, self, now)
                 .canary_offer()
                 .filter(|_| can_restart),
-        });
-        self.set_canary_part(id, part.unwrap_or_default(), cluster)
+        };
+        self.set_canary_part(id, part, cluster)
     }
 
     /// Returns the sources for which that is news.

@@ -25,6 +25,11 @@ impl Digest {
         hasher.finish()
     }
 
+    /// Identifies the text of a record, to the controller and to the command line.
+    pub(crate) fn of_record(text: &str) -> Self {
+        Self::of([text])
+    }
+
     fn as_hex<'a>(&self, buffer: &'a mut [u8; 16]) -> &'a str {
         let written = hex::encode_to_slice(self.0, buffer).ok();
         written

@@ -12,8 +12,8 @@ use super::metadata::Metadata;
 use super::policy::Problem;
 use super::references::CountedVolumes;
 use super::{
-    DecodeError, Fingerprinter, Name, Operator, Pin, Policy, Reference, SourceKind, Template,
-    WorkloadId, policy, template,
+    DecodeError, Digest, Fingerprinter, Name, Operator, Pin, Policy, Reference, SourceKind,
+    Template, WorkloadId, policy, template,
 };
 use crate::accessor::json::{items, text};
 use crate::accessor::{Kind, Origin, Progress, Restart, Status};
@@ -91,6 +91,11 @@ impl Workload {
             .operator
             .as_deref()
             .filter(|_| is_annotated && !is_deliberate)
+    }
+
+    /// Identifies the text of its record.
+    pub(crate) fn record_digest(&self) -> Option<Digest> {
+        self.record.as_deref().map(Digest::of_record)
     }
 
     pub fn requests_release(&self) -> bool {

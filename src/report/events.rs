@@ -106,13 +106,13 @@ async fn create(api: &Api, event: &Event, manifest: &events::Event) {
         namespace, name, ..
     } = &event.subject;
     // That is where the API server wants the Events of an object that has no namespace.
-    let events = api.objects(if namespace.is_empty() {
+    let home = if namespace.is_empty() {
         "default"
     } else {
         namespace
-    });
+    };
     let mut backoff = Backoff::default();
-    while let Err(error) = events.create(manifest).await {
+    while let Err(error) = api.submit(home, manifest).await {
         // An earlier attempt arrived, and only its reply was lost.
         if error.is_conflict() {
             return;

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Event;
 use super::Session;
 use crate::accessor::collection;
 use crate::engine::{Notice, Report, State, record_of};
-use crate::fingerprint::{Digest, Workload};
+use crate::fingerprint::Workload;
 use crate::pace::Reason;
 
 pub const MUTATING_ADMISSION: &str = "mutating-admission";
@@ -70,19 +70,13 @@ impl RecordWarnings {
 
     /// What is said of `workload`, unless its record has been written since.
     pub fn of(&self, workload: &Workload) -> Option<Report> {
+        let warnings = self.0.get(&*workload.uid)?;
         let counter = record_of(workload).map_or(0, |record| record.counter);
-        let digest = (workload.record.as_deref()).map(|text| Digest::of([text]).to_string());
+        let digest = workload.record_digest().map(|it| it.to_string());
         let is_about_it = |it: &&RecordWarning| {
             it.counter == counter && (it.digest.is_none() || it.digest == digest)
         };
-        Some(
-            self.0
-                .get(&*workload.uid)?
-                .iter()
-                .find(is_about_it)?
-                .report
-                .clone(),
-        )
+        Some(warnings.iter().find(is_about_it)?.report.clone())
     }
 }
 

@@ -109,13 +109,14 @@ impl Engine {
 
     pub(super) fn reindex(&mut self, state: Box<WorkloadState>, old: &Workload, arrival: Arrival) {
         let new = &state.workload;
-        let is_same = Arc::ptr_eq(&old.policy, &new.policy)
-            && Arc::ptr_eq(&old.template, &new.template)
-            && old.template_of == new.template_of;
-        if !is_same {
+        let has_same_entries = Arc::ptr_eq(&old.policy, &new.policy)
+            && old.template_of == new.template_of
+            && old.template.references == new.template.references;
+        if !has_same_entries {
             self.unindex(old);
             self.index(new);
         }
+        let is_same = has_same_entries && Arc::ptr_eq(&old.template, &new.template);
         self.store(state, !is_same, arrival);
     }
 

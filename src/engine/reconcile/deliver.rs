@@ -96,7 +96,7 @@ fn record(
     let text = record.to_text();
     let version = RecordVersion {
         counter,
-        text: Digest::of([&text]),
+        text: Digest::of_record(&text),
         body: BodyDigest::of(record.body),
     };
     (version, text)

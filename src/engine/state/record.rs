@@ -80,7 +80,7 @@ impl StoredRecord {
         uid: &Name,
         notices: &mut Vec<Notice>,
     ) -> Option<Record> {
-        let shown = text.map(|text| Digest::of([text]));
+        let shown = text.map(Digest::of_record);
         if shown == self.shown {
             return None;
         }
@@ -156,7 +156,7 @@ impl StoredRecord {
             self.newest
                 .is_some_and(|newest| record.counter < newest.counter)
         };
-        self.shown != Some(Digest::of([text])) && Record::parse(text).is_ok_and(is_older)
+        self.shown != Some(Digest::of_record(text)) && Record::parse(text).is_ok_and(is_older)
     }
 
     fn is_in_place(&self) -> bool {

@@ -227,7 +227,7 @@ impl Writes {
         if self.sending.is_none() && self.unanswered.is_empty() {
             return None;
         }
-        let record = workload.record.as_deref().map(|text| Digest::of([text]));
+        let record = workload.record_digest();
         let is_shown = |attempt: &Attempt| attempt.is_shown_by(workload, record);
         let late = mem::take(&mut self.unanswered).into_iter().find(is_shown);
         let shown = self.sending.take_if(|attempt| is_shown(attempt));
@@ -264,6 +264,11 @@ impl Writes {
             _ => Flight::Idle,
         };
         let attempt = *self.sending.take()?;
+        if let Reply::Applied(_) = reply {
+            self.unanswered = Vec::new();
+            self.succeeded(&attempt);
+            return Some(attempt);
+        }
         let has_moved_on = version != attempt.version;
         let (failures, restart, preface) = match &attempt.action {
             Action::Undo { .. } => (&mut self.undos, true, "the undo was refused: "),
@@ -272,11 +277,7 @@ impl Writes {
         };
         let failures = failures.get_or_insert_default();
         match reply {
-            Reply::Applied(_) => {
-                self.unanswered = Vec::new();
-                self.succeeded(&attempt);
-                return Some(attempt);
-            }
+            Reply::Applied(_) => {}
             Reply::Conflict if failures.count_conflict(now) => {
                 notices.push(failures.refuse(restart, ENDLESS_CONFLICTS.into(), now))
             }
