@@ -4,7 +4,11 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-RELEASES=(5dae42c6ff4a8167167f6f1aa2ee14ab832edaa0 0c95753c56db5a6c81c1ee5c3c5e50382e59db8e)
+RELEASES=(
+  5dae42c6ff4a8167167f6f1aa2ee14ab832edaa0
+  0c95753c56db5a6c81c1ee5c3c5e50382e59db8e
+  f727c6dcdd6a91affc00de89dbaf95cd1a3fa82b
+)
 VERSION=0.51.0
 
 prefix=${XDG_CACHE_HOME:-$HOME/.cache}/reroll/cargo-semver-checks-$VERSION
