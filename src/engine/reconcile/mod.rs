@@ -124,6 +124,8 @@ pub fn reconcile(
 
 impl Pass<'_> {
     fn next_write(&mut self) -> Option<(Step, Priority)> {
+        let doubt_ends = self.state.writes.expire_doubt(self.now);
+        self.decision.until.extend(doubt_ends.map(Until::Time));
         if self.state.writes.is_restarting() {
             self.expire_unfollowed(Some(self.state.writes.began));
             return None;

@@ -480,3 +480,42 @@ fn a_canary_that_cannot_be_followed_holds_the_others_back_past_the_timeout() {
     driver.run_for(60);
     assert_eq!(driver.restarts(agent), 1);
 }
+
+#[test]
+fn a_lost_reply_keeps_the_others_back_for_a_moment_even_after_many_errors() {
+    let (api, second) = ("shop/api", Duration::from_secs(1));
+    let paced = |halt_on_failure, max_concurrent_rollouts| Settings {
+        halt_on_failure,
+        max_concurrent_rollouts,
+        debounce: Duration::ZERO,
+        ..Settings::default()
+    };
+    for settings in [paced(true, 0), paced(false, 1)] {
+        for (fate, restarts) in [(Fate::ReplyLost, (1, 0)), (Fate::RequestLost, (0, 1))] {
+            let mut driver = Driver::new(settings.clone());
+            driver.model.set(APP, "a", "first");
+            let hold = json!({"reroll/hold": "true"});
+            driver.model.create(api, &[("app", "a")], &json!({}));
+            driver.model.create(WEB, &[("app", "a")], &hold);
+            driver.start();
+            driver.run_for(60);
+            driver.model.set(APP, "a", "second");
+            for _ in 0..5 {
+                driver.catch_up_with(|| Fate::RequestLost);
+                driver.pass(30 * second);
+            }
+            driver.model.edit(WEB, |it| {
+                it["metadata"]["annotations"]["reroll/hold"] = "false".into();
+            });
+            driver.deliver(&driver.deployments());
+            assert!(driver.is_about_to_restart());
+
+            driver.serve(fate);
+            while driver.serve(Fate::Answered) {}
+
+            assert_eq!(driver.restarts(WEB), 0, "the watch has yet to tell");
+            driver.run_for(2);
+            assert_eq!((driver.restarts(api), driver.restarts(WEB)), restarts);
+        }
+    }
+}

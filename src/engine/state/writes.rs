@@ -19,6 +19,8 @@ use crate::pace::{Backoff, later};
 const MAX_UNANSWERED: usize = 4;
 /// A server error may hide a write that landed. This many in a row mean that none is landing.
 const ERRORS_THAT_MEAN_REFUSAL: u32 = 3;
+/// Even then each restart may have landed, and the watch gets this long to show that.
+const LANDING_PATIENCE: Duration = Duration::from_secs(1);
 /// A conflict is a lost race. This many in a row, over this long, mean that something answers so
 /// every time.
 const CONFLICTS_THAT_MEAN_REFUSAL: (u32, Duration) = (6, Duration::from_secs(5));
@@ -83,6 +85,8 @@ enum Flight {
     },
     /// Failed; the next view of the workload, or this time, ends the pause.
     Resting(Timestamp),
+    /// As `Resting`, for a restart that counts as refused. Until then it may still have begun.
+    Doubtful(Timestamp),
 }
 
 /// A write that the API server will not take.
@@ -140,7 +144,7 @@ impl Writes {
                 .as_ref()
                 .is_none_or(|attempt| attempt.restart.is_some()),
             Flight::Landing { .. } => true,
-            Flight::Idle | Flight::Shown | Flight::Resting(_) => false,
+            Flight::Idle | Flight::Shown | Flight::Resting(_) | Flight::Doubtful(_) => false,
         }
     }
 
@@ -148,9 +152,20 @@ impl Writes {
     pub fn ready(&self, now: Timestamp) -> Result<(), Option<Timestamp>> {
         match self.flight {
             Flight::Sending | Flight::Shown | Flight::Landing { .. } => Err(None),
-            Flight::Resting(until) if until > now => Err(Some(until)),
-            Flight::Idle | Flight::Resting(_) => Ok(()),
+            Flight::Resting(until) | Flight::Doubtful(until) if until > now => Err(Some(until)),
+            Flight::Idle | Flight::Resting(_) | Flight::Doubtful(_) => Ok(()),
         }
+    }
+
+    /// Stops counting on a doubtful restart once its time is up. Before that, returns the time.
+    pub fn expire_doubt(&mut self, now: Timestamp) -> Option<Timestamp> {
+        let Flight::Doubtful(until) = self.flight else {
+            return None;
+        };
+        if until <= now {
+            self.flight = Flight::Idle;
+        }
+        (until > now).then_some(until)
     }
 
     pub fn restart_refusal(&self) -> Option<&Refusal> {
@@ -167,10 +182,9 @@ impl Writes {
 
     /// A restart that may have begun without our having seen it.
     pub fn possible_restart(&self) -> Option<&Renewal> {
-        let unanswered = self
-            .unanswered
-            .iter()
-            .filter(|_| self.restart_refusal().is_none());
+        let may_land =
+            self.restart_refusal().is_none() || matches!(self.flight, Flight::Doubtful(_));
+        let unanswered = self.unanswered.iter().filter(|_| may_land);
         self.sending
             .as_deref()
             .into_iter()
@@ -240,7 +254,7 @@ impl Writes {
     }
 
     pub fn stop_resting(&mut self) {
-        if matches!(self.flight, Flight::Resting(_)) {
+        if matches!(self.flight, Flight::Resting(_) | Flight::Doubtful(_)) {
             self.flight = Flight::Idle;
         }
     }
@@ -299,13 +313,17 @@ impl Writes {
             }
             Reply::Unknown(why) => {
                 failures.errors = failures.errors.saturating_add(1);
-                if failures.errors >= ERRORS_THAT_MEAN_REFUSAL {
-                    notices.push(failures.refuse(restart, why, now));
-                } else {
-                    self.flight = Flight::Resting(later(now, failures.backoff.fail()));
-                }
                 // A CronJob's run is found again by its name instead.
-                if !has_moved_on && attempt.record.is_some() {
+                let may_show = !has_moved_on && attempt.record.is_some();
+                if failures.errors < ERRORS_THAT_MEAN_REFUSAL {
+                    self.flight = Flight::Resting(later(now, failures.backoff.fail()));
+                } else {
+                    notices.push(failures.refuse(restart, why, now));
+                    if may_show && attempt.restart.is_some() {
+                        self.flight = Flight::Doubtful(later(now, LANDING_PATIENCE));
+                    }
+                }
+                if may_show {
                     self.unanswered.truncate(MAX_UNANSWERED - 1);
                     self.unanswered.insert(0, attempt);
                 }
