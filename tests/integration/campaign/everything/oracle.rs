@@ -436,7 +436,10 @@ impl<'a> Oracle<'a> {
             // An eviction spares a pod that came between the decision and its write.
             let is_spared = |pod: &Pod| {
                 let is_present = |it| app.value_in(&pod.seen, it) == Some(self.world.present(it));
-                app.plan.evicts && app.plan.slots().all(is_present)
+                // An operator's pod passes for new if reroll had not seen it when it asked.
+                let is_unseen =
+                    app.plan.shape == Shape::Database && pod.started > Some(flight.began);
+                is_unseen || (app.plan.evicts && app.plan.slots().all(is_present))
             };
             let is_new =
                 |it: &&Pod| (it.created > flight.began || is_spared(it)) && it.seen.is_ready();
