@@ -105,6 +105,8 @@ pub struct Bound {
     pub cap: usize,
     pub debounce: Duration,
     pub incidents: Vec<Incident>,
+    /// How many of them one history may have.
+    pub most_incidents: u32,
     /// How many lags, lost requests and lost replies one history may have.
     pub mishaps: u8,
 }
@@ -118,6 +120,7 @@ impl Bound {
             cap: 1,
             debounce: Duration::ZERO,
             incidents: incidents.into(),
+            most_incidents: u32::MAX,
             mishaps,
         }
     }
@@ -183,9 +186,13 @@ impl fmt::Display for Incident {
 impl fmt::Display for Bound {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let incidents = Vec::from_iter(self.incidents.iter().map(Incident::to_string));
+        let choice = match self.most_incidents {
+            most if (most as usize) < incidents.len() => format!(", any {most} of"),
+            _ => String::new(),
+        };
         write!(
             f,
-            "{:?}, halt {}, cap {}, debounce {:?}, mishaps {}: {}",
+            "{:?}, halt {}, cap {}, debounce {:?}, mishaps {}{choice}: {}",
             self.means,
             self.halts,
             self.cap,

@@ -76,6 +76,18 @@ fn any_one_watch_request_or_reply_may_lag_or_be_lost() {
 }
 
 #[test]
+fn a_release_may_overtake_a_workload_that_keeps_its_slot() {
+    let incidents = [Edit(ONE, BAD), Edit(ONE, "fixed"), Release(WEB)];
+    check([Means::Evict, Means::Request].map(|means| Bound::new(means, 0, &incidents)));
+}
+
+#[test]
+fn a_deploy_amid_a_rollout_from_before_a_crash_loses_nothing() {
+    let incidents = [Edit(ONE, "fixed"), Edit(TWO, "good"), Crash, Deploy(API)];
+    check([Bound::new(Means::Annotation, 0, &incidents)]);
+}
+
+#[test]
 fn a_rollback_is_noticed_while_the_reply_to_a_record_lags() {
     check([Bound::new(Means::Pinned, 1, &[Edit(TWO, "good"), Undo(DB)])]);
 }
@@ -112,4 +124,39 @@ fn the_large_bound() {
             scope.spawn(|| check(std::iter::from_fn(next)));
         }
     });
+}
+
+/// One test for each delivery, so that they can be run apart.
+macro_rules! whole_bounds {
+    ($($name:ident: $means:ident,)*) => {$(
+        #[test]
+        #[ignore = "takes up to hours; docs/promises.md has the command"]
+        fn $name() {
+            check([whole_bound(Means::$means)]);
+        }
+    )*};
+}
+
+whole_bounds! {
+    the_whole_bound_by_annotation: Annotation,
+    the_whole_bound_by_variable: Variable,
+    the_whole_bound_by_restarted_at: RestartedAt,
+    the_whole_bound_by_eviction: Evict,
+    the_whole_bound_by_field: Field,
+    the_whole_bound_by_request: Request,
+    the_whole_bound_by_recreation: Recreate,
+    the_whole_bound_by_trigger: Trigger,
+    the_whole_bound_with_pinning: Pinned,
+    the_whole_bound_with_undo: PinnedWithUndo,
+}
+
+/// Every kind of incident in one history, or as many as `REROLL_MODEL_INCIDENTS` says.
+fn whole_bound(means: Means) -> Bound {
+    let edits = [Edit(ONE, BAD), Edit(ONE, "fixed"), Edit(TWO, "good")];
+    let others = [Deploy(API), Undo(API), Release(WEB), Crash, Takeover];
+    let most = std::env::var("REROLL_MODEL_INCIDENTS");
+    Bound {
+        most_incidents: most.map_or(u32::MAX, |it| it.parse().unwrap()),
+        ..Bound::new(means, 0, &[&edits[..], &others].concat())
+    }
 }

@@ -29,12 +29,17 @@ struct Tab {
     /// That restart has neither succeeded nor failed yet.
     is_in_flight: bool,
     is_released: bool,
+    /// A release has let it past the cap, and it has not been settled since. It keeps that slot
+    /// for its next restart, as does whoever it overtook.
+    is_past_cap: bool,
     /// The edits in a rollout that has failed or was undone, and that has not been mended.
     condemned: EditSet,
     /// Its restart has been undone, and its pods are still those from before.
     is_reverted: bool,
     /// A revision of its own was undone before it had its snapshots.
     has_late_snapshots: bool,
+    /// It had old pods when the leader started. A deploy might be a return to their template.
+    has_unknown_pods: bool,
     /// We have restarted it onto a bad value that we had heard of.
     is_poisoned: bool,
 }
@@ -60,7 +65,9 @@ impl Oracle {
     pub fn deployed(&mut self, workload: usize, heard: &[SourceValue; 2]) {
         let tab = &mut self.0[workload];
         let delivered = tab.owed & edits_for(workload, heard);
-        tab.owed &= !delivered;
+        if !tab.has_unknown_pods {
+            tab.owed &= !delivered;
+        }
         tab.owed_after_crash |= delivered;
         (tab.is_ours, tab.is_in_flight, tab.waived) = (false, false, 0);
     }
@@ -135,10 +142,21 @@ impl Oracle {
         let (tab, it) = (&mut self.0[workload], &world.workloads[workload]);
         let read = edits_for(workload, &it.newest().read);
         tab.is_in_flight = false;
+        if it.stage == RolloutStage::Done {
+            tab.has_unknown_pods = false;
+            tab.is_past_cap &= tab.owed != 0;
+        }
         if it.stage == RolloutStage::Failed {
             tab.condemned |= read;
         } else if tab.condemned & !read == 0 && tab.waived == 0 {
             (tab.condemned, tab.is_reverted) = (0, false);
+        }
+    }
+
+    /// A standby that takes over has watched every rollout from its start.
+    pub fn leader_replaced(&mut self, has_watched: bool, world: &World) {
+        for (tab, it) in self.0.iter_mut().zip(&world.workloads) {
+            tab.has_unknown_pods = !has_watched && it.stage != RolloutStage::Done;
         }
     }
 
@@ -188,7 +206,8 @@ impl Oracle {
             let others = (0..WORKLOADS.len()).filter(|it| *it != workload && is_it(&self.0[*it]));
             Vec::from_iter(others.map(|it| WORKLOADS[it]))
         };
-        let (in_flight, poisoned) = (other(|it| it.is_in_flight), other(|it| it.is_poisoned));
+        let in_flight = other(|it| it.is_in_flight && !it.is_past_cap);
+        let poisoned = other(|it| it.is_poisoned);
         let is_poison = READS[workload].iter().any(|source| {
             let present = world.values[*source];
             present.value == BAD && present.latest & grounds.heard != 0
@@ -200,7 +219,8 @@ impl Oracle {
             ));
         }
         if !tab.is_released {
-            if bound.cap > 0 && !tab.is_in_flight && in_flight.len() >= bound.cap {
+            let has_slot = tab.is_in_flight || tab.is_past_cap;
+            if bound.cap > 0 && !has_slot && in_flight.len() >= bound.cap {
                 return Err(format!(
                     "the cap: {name} has restarted during the rollout of {}",
                     in_flight.join(" and ")
@@ -224,9 +244,11 @@ impl Oracle {
             is_ours: true,
             restarted_for: grounds.heard,
             is_in_flight: true,
+            is_past_cap: tab.is_past_cap || tab.is_released,
             is_poisoned: tab.is_poisoned || is_poison,
             condemned: tab.condemned,
             has_late_snapshots: tab.has_late_snapshots,
+            has_unknown_pods: tab.has_unknown_pods,
             ..Tab::default()
         };
         Ok(())

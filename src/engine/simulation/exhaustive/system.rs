@@ -189,6 +189,7 @@ impl System {
         moves.extend(may_wait.then_some(Move::Wait));
         let can_happen = |number: &usize| {
             self.happened & 1 << number == 0
+                && self.happened.count_ones() < bound.most_incidents
                 && match bound.incidents[*number] {
                     Incident::Edit(source, value) => self.world.values[source].value != value,
                     Incident::Deploy(_) => bound.means.has_revisions(),
@@ -311,10 +312,12 @@ impl System {
                     }
                 }
                 self.leader = Rc::new(ModelReplica::start(&self.world, true));
+                self.oracle.leader_replaced(false, &self.world);
                 self.lead(story);
             }
             Incident::Takeover => {
                 self.leader = self.standby.take().unwrap();
+                self.oracle.leader_replaced(true, &self.world);
                 self.lead(story);
             }
         }

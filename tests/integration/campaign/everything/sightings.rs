@@ -82,8 +82,8 @@ pub struct Record {
     pub restarted_at: Option<Timestamp>,
     /// Of that restart. During a bake it is `rolling`, however well the pods are.
     pub outcome: String,
-    /// Differs from one restart by eviction to the next, even where a wrong time was corrected.
-    pub eviction: Option<String>,
+    /// The causes of a running restart by eviction, and up to when its pods are old.
+    pub eviction: Option<(String, i64)>,
 }
 
 impl Record {
@@ -96,10 +96,10 @@ impl Record {
             sources: json["sources"].to_string(),
             restarted_at: last["at"].as_str().and_then(|at| at.parse().ok()),
             outcome: last["outcome"].as_str().unwrap_or_default().to_owned(),
-            eviction: last
-                .get("evictUntil")
+            eviction: last["evictUntil"]
+                .as_i64()
                 .filter(|_| last["outcome"] == "rolling")
-                .map(|until| format!("{until} {}", last["causes"])),
+                .map(|until| (last["causes"].to_string(), until)),
         }
     }
 }

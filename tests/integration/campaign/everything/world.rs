@@ -127,9 +127,12 @@ impl App<'_> {
             self.adopted = moment;
         }
         // An eviction leaves the template alone, so only the record shows when it was decided.
-        let evicts = new.eviction.is_some()
-            && new.eviction != old.eviction
-            && new.restarted_at != old.restarted_at;
+        // A replica whose clock is behind sets that record's times back, which is no new restart.
+        let is_new = |(causes, until): &(String, i64)| {
+            (old.eviction.as_ref()).is_none_or(|it| it.0 != *causes || it.1 < *until)
+        };
+        let evicts =
+            new.eviction.as_ref().is_some_and(is_new) && new.restarted_at != old.restarted_at;
         if self.markers.insert(now.template.markers.clone()) || evicts {
             self.was_taken_back = false;
             Some(Turn::Restarted(Box::new(before)))
