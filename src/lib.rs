@@ -4,6 +4,7 @@ pub mod accessor;
 pub mod act;
 pub mod api;
 pub mod cli;
+mod clock;
 mod commands;
 pub mod controller;
 pub mod decide;

@@ -4,11 +4,10 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 use super::owners::Owners;
 use super::selected::Selected;
 use super::{Actor, Interrupted};
+use crate::clock;
 use crate::engine::{Eviction, Input};
 use crate::fingerprint::WorkloadId;
 use crate::pace::eviction::{Next, Tally};
@@ -52,7 +51,7 @@ impl Actor {
 
     async fn evict_all(&self, workload: &WorkloadId, order: &Eviction) -> Result<(), Interrupted> {
         // Before `until` has passed, a replacement would itself count as old, and be evicted.
-        let ahead = order.until.saturating_sub(Timestamp::now().as_second());
+        let ahead = order.until.saturating_sub(clock::now().as_second());
         let ahead = Duration::from_secs(ahead.try_into().unwrap_or(0)).min(CLOCK_TOLERANCE);
         self.pause(NEXT_SECOND + ahead).await?;
         let mut watcher = Watcher::new(&self.api, Query::pods_of(workload, &order.selector));
@@ -124,7 +123,7 @@ impl Actor {
         };
         let pods = || own.iter().copied();
         if let Some(available_at) = tally.available_at(pods(), order.min_ready)
-            && let Ok(warming) = Timestamp::now().duration_until(available_at).try_into()
+            && let Ok(warming) = clock::now().duration_until(available_at).try_into()
         {
             return Ok(EvictionStep::Wait(warming));
         }

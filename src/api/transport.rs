@@ -3,16 +3,19 @@
 use std::sync::Arc;
 
 use futures::future::{BoxFuture, FutureExt, TryFutureExt};
+use http::header::DATE;
 use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
+use jiff::Timestamp;
 use kube::client::{Body, ConfigExt};
 use tower::{BoxError, ServiceBuilder};
 
 use super::credentials::Credentials;
 use super::dial::{Connector, Dialer};
 use super::shared_connection::SharedConnection;
+use crate::clock;
 
 /// A connection keeps the largest buffer that it ever needed, which after a list would be half a
 /// MiB. This is also the most that a reply's headers may take.
@@ -50,9 +53,21 @@ type PendingReply = BoxFuture<'static, Result<Response<Incoming>, BoxError>>;
 
 impl Transport {
     fn send(self: &Arc<Self>, mut request: Request<Body>) -> PendingReply {
+        let sent = Timestamp::now();
+        let read_clock = move |reply: &Response<Incoming>| {
+            if let Some(date) = reply.headers().get(DATE) {
+                clock::learn(date, sent);
+            }
+        };
         match request.extensions_mut().remove() {
-            None => self.pool.request(request).err_into().boxed(),
-            Some(connection) => self.clone().share(connection, request).boxed(),
+            None => {
+                let reply = self.pool.request(request).err_into();
+                reply.inspect_ok(read_clock).boxed()
+            }
+            Some(connection) => {
+                let reply = self.clone().share(connection, request);
+                reply.inspect_ok(read_clock).boxed()
+            }
         }
     }
 

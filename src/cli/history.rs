@@ -14,6 +14,7 @@ use super::names;
 use super::output::{self, Line, STRONG, Table};
 use super::state::{ObjectRef, age};
 use crate::accessor::collection;
+use crate::clock;
 use crate::decide::record::Record;
 use crate::decide::{Change, ChangeKind, authors, describe_with_authors};
 use crate::fingerprint::pin::PIN_LABEL;
@@ -268,7 +269,7 @@ fn table(items: &[HistoryItem]) -> String {
     let header =
         ["REVISION", "NAME", "AGE", "CURRENT", "CHANGE"].map(|it| Line::styled(STRONG, it));
     let row = |it: &HistoryItem| {
-        let age = age(it.created, Timestamp::now());
+        let age = age(it.created, clock::now());
         let summary = if it.summary.is_empty() {
             "no pinned key changed"
         } else {

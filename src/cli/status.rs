@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::bail;
 use clap::ValueEnum;
 use futures::FutureExt;
-use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -16,6 +15,7 @@ use super::names::{self, AnyKind, Target};
 use super::output::{self, Line, Pipe, STRONG, Table};
 use super::state::{ObjectRef, Standing, age, is_managed};
 use crate::accessor::Kind;
+use crate::clock;
 use crate::engine::{Snapshot, State};
 use crate::fingerprint::{Workload, WorkloadId};
 
@@ -218,10 +218,7 @@ impl View<'_> {
     }
 
     fn rows(&mut self, standings: &[Standing]) -> String {
-        let (wide, now) = (
-            self.args.output == Some(StatusFormat::Wide),
-            Timestamp::now(),
-        );
+        let (wide, now) = (self.args.output == Some(StatusFormat::Wide), clock::now());
         let or_dash = |text: &str| Line::from(if text.is_empty() { "-" } else { text });
         let cells = |standing: &Standing| {
             let restarted = standing

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::{AbortHandle, JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
@@ -23,6 +23,7 @@ use super::watches::Runners;
 use super::{Services, publish};
 use crate::accessor::Kind;
 use crate::act::Actor;
+use crate::clock;
 use crate::engine::{Action, Capacity, Effect, Engine, Input, Reply, Write};
 use crate::fingerprint::{Fingerprinter, SourceId, WorkloadId};
 use crate::pace::Backoff;
@@ -66,6 +67,8 @@ pub struct EventLoop<'a> {
     /// Present while we lead.
     actor: Option<Arc<Actor>>,
     is_draining: bool,
+    /// As it was last logged.
+    clock_correction: SignedDuration,
     traffic: Traffic,
     writes: JoinSet<Written>,
     /// Everything that may simply be dropped at the end.
@@ -99,6 +102,7 @@ impl<'a> EventLoop<'a> {
             leadership,
             actor: None,
             is_draining: false,
+            clock_correction: SignedDuration::ZERO,
             traffic: Traffic::default(),
             writes: JoinSet::new(),
             background: JoinSet::new(),
@@ -165,7 +169,7 @@ impl<'a> EventLoop<'a> {
         if self.runners.rewind().is_noticed() {
             self.is_draining = true;
         } else {
-            self.engine.handle(input, Timestamp::now());
+            self.engine.handle(input, clock::now());
         }
     }
 
@@ -174,6 +178,7 @@ impl<'a> EventLoop<'a> {
     }
 
     fn decide(&mut self) {
+        clock::report(&mut self.clock_correction);
         self.follow_leadership();
         let capacity = if self.is_draining {
             Capacity {
@@ -183,7 +188,7 @@ impl<'a> EventLoop<'a> {
         } else {
             self.traffic.capacity(Instant::now())
         };
-        for effect in self.engine.poll(Timestamp::now(), capacity) {
+        for effect in self.engine.poll(clock::now(), capacity) {
             self.carry_out(effect);
         }
         self.reporter.review(&self.engine, self.is_draining);
@@ -195,7 +200,7 @@ impl<'a> EventLoop<'a> {
 
     fn next_wake(&self) -> Option<Duration> {
         let until = |deadline: Timestamp| {
-            Timestamp::now()
+            clock::now()
                 .duration_until(deadline)
                 .try_into()
                 .unwrap_or_default()
@@ -220,7 +225,7 @@ impl<'a> EventLoop<'a> {
         self.interrupt_waits();
         self.term_tasks.abort_all();
         self.actor = None;
-        self.engine.handle(Input::Leading(false), Timestamp::now());
+        self.engine.handle(Input::Leading(false), clock::now());
         self.reporter.set_leading(term.is_some());
         let Some(term) = term else {
             return;
@@ -244,11 +249,11 @@ impl<'a> EventLoop<'a> {
             stopping: CancellationToken::new(),
             inputs,
         };
-        self.engine.handle(Input::Leading(true), Timestamp::now());
+        self.engine.handle(Input::Leading(true), clock::now());
         let (kinds, is_dry_run) = (&self.fingerprinter.kinds, self.shared.settings.dry_run);
         if is_dry_run || !kinds.is_enabled(&kinds.job) {
             self.engine
-                .handle(Input::Recovering(Vec::new()), Timestamp::now());
+                .handle(Input::Recovering(Vec::new()), clock::now());
         } else {
             self.term_tasks
                 .spawn(recover_jobs(actor.clone(), kinds.job.clone()));
@@ -262,7 +267,7 @@ impl<'a> EventLoop<'a> {
 
     fn decide_as_standby(&mut self) {
         for effect in self.engine.poll(
-            Timestamp::now(),
+            clock::now(),
             Capacity {
                 restarts: 0,
                 records: 0,
@@ -371,7 +376,7 @@ impl<'a> EventLoop<'a> {
         let may_idle = matches!(write.action, Action::Recreate { .. });
         let ticket = self.traffic.begin(write.action.restarts(), may_idle, began);
         self.reporter
-            .write_began(write.queued.duration_until(Timestamp::now()).unsigned_abs());
+            .write_began(write.queued.duration_until(clock::now()).unsigned_abs());
         let admission = matches!(write.action, Action::Record).then(|| self.admission());
         self.writes.spawn(task::small(async move {
             let reply = match actor {
@@ -412,7 +417,7 @@ impl<'a> EventLoop<'a> {
             self.reporter.write_ended(&write, &reply, took);
             self.engine.handle(
                 Input::Written(write.workload.id.clone(), reply),
-                Timestamp::now(),
+                clock::now(),
             );
         }
     }

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::Services;
 use crate::accessor::collection;
 use crate::api::{Api, ApiError, Patch};
+use crate::clock;
 use crate::pace::{Backoff, later, whole_seconds};
 
 pub const SETTINGS_CONFIGMAP: &str = "reroll-settings";
@@ -66,7 +67,7 @@ pub(super) async fn settings(shared: Services) {
     let (process, mut heartbeat) = introduce(&shared).await;
     let (mut backoff, mut is_refused) = (Backoff::default(), false);
     loop {
-        heartbeat.at = whole_seconds(Timestamp::now());
+        heartbeat.at = whole_seconds(clock::now());
         let failure = write(&shared, &process, &heartbeat).await.err();
         let was_refused = is_refused;
         is_refused = failure.as_ref().is_some_and(ApiError::is_forbidden);
@@ -88,7 +89,7 @@ pub(super) async fn farewell(shared: &Services) {
         return;
     };
     let last = Heartbeat {
-        at: whole_seconds(Timestamp::now()),
+        at: whole_seconds(clock::now()),
         stopped: true,
         ..heartbeat.clone()
     };

@@ -91,6 +91,10 @@ impl Owner {
     pub(crate) fn is_job(&self) -> bool {
         self.api_version == "batch/v1" && self.kind == "Job"
     }
+
+    pub(crate) fn is_replica_set(&self) -> bool {
+        self.api_version == "apps/v1" && self.kind == "ReplicaSet"
+    }
 }
 
 impl Metadata<'_> {

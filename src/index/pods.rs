@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -10,6 +11,11 @@ use crate::accessor::Kind;
 use crate::fingerprint::{
     Digest, Name, OperatedPod, Owner, Reference, Template, Workload, WorkloadId,
 };
+use crate::pace::later;
+
+/// Between an old pod's end and its replacement's creation, every pod is new and ready. So fewer
+/// pods than before count as all only after this long, when the workload must have been scaled down.
+pub(crate) const SCALE_DOWN_PATIENCE: Duration = Duration::from_mins(1);
 
 /// Where a pod's owner leads. `Err` says why that cannot be read.
 ///
@@ -48,6 +54,8 @@ pub(crate) struct PodGroup {
     traced_for: Name,
     /// When a pod last came or went.
     pub changed: Timestamp,
+    /// How many pods it had before it began to lose some, and until when it may get them back.
+    before_loss: (usize, Timestamp),
 }
 
 impl PodGroup {
@@ -79,11 +87,28 @@ impl PodGroup {
     }
 
     fn retain(&mut self, stays: impl Fn(&KnownPod) -> bool, now: Timestamp) {
-        let before = self.pods.len();
+        let (before, counted) = (self.pods.len(), self.count_without_surge());
+        let wanted = counted + self.missing(now);
         self.pods.retain(stays);
         if self.pods.len() < before {
             self.changed = now;
         }
+        if self.count_without_surge() < counted {
+            self.before_loss = (wanted, later(now, SCALE_DOWN_PATIENCE));
+        }
+    }
+
+    /// How many pods have just gone, and have no replacement yet.
+    pub fn missing(&self, now: Timestamp) -> usize {
+        let (wanted, until) = self.before_loss;
+        let wanted = if now < until { wanted } else { 0 };
+        wanted.saturating_sub(self.count_without_surge())
+    }
+
+    /// A Deployment makes a new pod before the old one goes, so to lose that one leaves none missing.
+    fn count_without_surge(&self) -> usize {
+        let may_surge = |pod: &OperatedPod| pod.owner.iter().any(|it| it.is_replica_set());
+        self.own().filter(|pod| !may_surge(pod)).count()
     }
 
     /// The questions that have yet to be asked. They then count as asked.

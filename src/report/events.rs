@@ -17,6 +17,7 @@ use tokio::time::{Instant, timeout_at};
 use super::Subject;
 use super::outbox::Outbox;
 use crate::api::{Api, ApiError};
+use crate::clock;
 use crate::pace::Backoff;
 use crate::text;
 
@@ -83,7 +84,7 @@ impl Events {
         self.outbox.push(Queued {
             event,
             annotations,
-            happened: Timestamp::now(),
+            happened: clock::now(),
             yields_until: Instant::now() + LONGEST_YIELD,
         });
     }
@@ -176,7 +177,7 @@ mod tests {
         for separator in ["-", ".", "--", ":"] {
             for position in 220..250 {
                 let workload = format!("{}{separator}{}", "a".repeat(position), "b".repeat(40));
-                let name = unique_name(&workload[..NAME_LIMIT], Timestamp::now());
+                let name = unique_name(&workload[..NAME_LIMIT], clock::now());
                 assert!(
                     name.len() <= NAME_LIMIT && subdomain.is_match(&name),
                     "{name}"

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::courier::{Courier, Effort, Message};
 use super::metrics::{Metrics, WEBHOOK_SINK};
 use super::{Changed, Subject};
+use crate::clock;
 use crate::settings::Settings;
 
 /// The post is all that happens about a change, so every failure is retried, for three minutes.
@@ -40,7 +41,7 @@ impl Webhook {
             name,
         } = &source;
         tracing::info!(%kind, %namespace, %name, "posting to the webhook");
-        let body = body(&source, &hash, &workloads, Timestamp::now());
+        let body = body(&source, &hash, &workloads, clock::now());
         self.0.send(Message::json(&body));
     }
 

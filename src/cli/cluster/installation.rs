@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::{ControllerLife, list};
 use crate::api::{Api, ApiError, escape};
 use crate::cli::finding::Finding;
+use crate::clock;
 use crate::controller::{
     HEARTBEAT_ANNOTATION, Heartbeat, SETTINGS_CONFIGMAP, SETTINGS_KEY, SETTINGS_LABEL,
 };
@@ -69,7 +70,7 @@ impl Installation {
             Err(error) if error.is_not_found() => Vec::new(),
             Err(error) => return Err(error),
         };
-        let now = Timestamp::now();
+        let now = clock::now();
         let is_gone = |it: &Self| it.liveness_at(now).absence().is_some();
         candidates.sort_by_key(|it| {
             (
@@ -170,7 +171,7 @@ impl Installation {
     }
 
     pub fn liveness(&self) -> ControllerLife {
-        self.liveness_at(Timestamp::now())
+        self.liveness_at(clock::now())
     }
 
     fn liveness_at(&self, now: Timestamp) -> ControllerLife {

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::FutureExt;
-use jiff::Timestamp;
 
 use super::{Follower, Session};
+use crate::clock;
 use crate::engine::{Snapshot, record_of};
 use crate::fingerprint::{Name, Workload, WorkloadId};
 
@@ -65,7 +65,7 @@ impl<'a> Neighbours<'a> {
             all.insert(&subject.id, subject);
         }
         self.session
-            .snapshot(all.into_values(), Timestamp::now())
+            .snapshot(all.into_values(), clock::now())
             .publish_all()
     }
 

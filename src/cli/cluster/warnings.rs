@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use futures::future::join_all;
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
 
 use super::Session;
 use crate::accessor::collection;
+use crate::clock;
 use crate::engine::{Notice, Report, State, record_of};
 use crate::fingerprint::Workload;
 use crate::pace::Reason;
@@ -96,7 +96,7 @@ async fn list(
     let mut events = events.map(|list| list.items).unwrap_or_default();
     events.sort_by(|a, b| b.event_time.cmp(&a.event_time));
     let read = |event: Event| {
-        let age = Timestamp::now().as_second() - event.event_time?.0.as_second();
+        let age = clock::now().as_second() - event.event_time?.0.as_second();
         let annotations = event.metadata.annotations.unwrap_or_default();
         let counter = annotations.get(Notice::UNRECORDED_COUNTER_ANNOTATION);
         let warning = RecordWarning {

@@ -1,12 +1,12 @@
 //! The usual reasons why a workload does not restart.
 
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::annotations::{Annotated, PACING};
 use crate::cli::cluster::{Inventory, Provenance, Session, Unwatched};
 use crate::cli::finding::{Finding, shell_word};
 use crate::cli::managers::{last_write_by_reroll, last_write_of_data};
+use crate::clock;
 use crate::decide::{Skip, missing, usage};
 use crate::engine::{Notice, record_of};
 use crate::fingerprint::policy::{Rule, SOURCES, annotation_names};
@@ -256,7 +256,7 @@ pub fn unnoticed_write(
         .filter_map(|id| Some((last_write_of_data(&inventory.facts(id).metadata)?, id)))
         .max()?;
     let due = later(later(written, workload.policy.pacing.debounce), GRACE);
-    (written > recorded && due < Timestamp::now()).then(|| {
+    (written > recorded && due < clock::now()).then(|| {
         let message = format!("{id} was written at {written}, and nothing followed: either no key that counts changed, or no controller is running");
         let (program, flags) = (session.connection.program.invocation(), session.flags_for(&workload.id.namespace));
         Finding::new("unnoticed-write", message).fixed_by(format!("{program} wait {} {flags} --timeout 10s", shell_word(&workload.id.to_string())))

@@ -18,6 +18,7 @@ use super::cluster::{
 use super::finding::Finding;
 use super::state::{ObjectRef, Standing, is_managed};
 use super::{names, output};
+use crate::clock;
 use crate::decide::{Skip, candidates, describe_with_authors, usage};
 use crate::engine::Notice;
 use crate::engine::record_of;
@@ -207,9 +208,7 @@ async fn of_source(session: &Session, id: &SourceId) -> anyhow::Result<OfSource>
         session.stock(&mut inventories, [id.clone()])
     )?;
     let facts = inventory.facts(id);
-    let snapshot = session
-        .snapshot(&workloads, jiff::Timestamp::now())
-        .publish_all();
+    let snapshot = session.snapshot(&workloads, clock::now()).publish_all();
     workloads.retain(|workload| {
         let verdict = usage(workload, id, inventory.sources.lookup(id));
         let is_named = workload

@@ -1,11 +1,10 @@
 //! An explanation as a tree.
 
-use jiff::Timestamp;
-
 use super::link::{KeyVerdict, Link};
 use super::{Explanation, OfSource, OfWorkload};
 use crate::cli::output::{FAINT, GOOD, Line, PENDING, Page, STRONG, Tree};
 use crate::cli::state::{ObjectRef, Standing, age};
+use crate::clock;
 use crate::engine::{Delivery, State};
 use crate::fingerprint::Author;
 
@@ -36,7 +35,7 @@ fn of_workload(workload: &OfWorkload) -> Tree {
         .as_ref()
         .and_then(|status| status.last_restart.as_ref())
     {
-        let (ago, outcome) = (age(last.at, Timestamp::now()), last.outcome.as_str());
+        let (ago, outcome) = (age(last.at, clock::now()), last.outcome.as_str());
         children.push(Tree::leaf(format!(
             "last restart {ago} ago ({outcome}): {}",
             workload.cause

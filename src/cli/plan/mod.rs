@@ -14,6 +14,7 @@ use super::cluster::{Connection, Session};
 use super::finding::Finding;
 use super::state::ObjectRef;
 use super::{input, output};
+use crate::clock;
 use crate::decide::ChangeKind;
 pub(super) use gather::sort_input;
 use keys::KeyEdit;
@@ -142,7 +143,7 @@ pub async fn run(connection: Connection, args: &PlanArgs) -> anyhow::Result<bool
     session.note_assumptions();
 
     let scene = gather::gather(&session, &manifests, args.replace).await?;
-    let mut plan = predict::predict(&session, scene, jiff::Timestamp::now());
+    let mut plan = predict::predict(&session, scene, clock::now());
     plan.notes = session.notes();
     output::print(&match args.output {
         None => text::render(&plan, &session.namespace).text().to_owned(),

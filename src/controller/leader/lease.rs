@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
 
 use super::rules::{Claim, LeaseView};
 use crate::api::{Api, ApiError, Objects};
+use crate::clock;
 use crate::controller::PROCESS_ANNOTATION;
 use crate::settings::Settings;
 
@@ -68,7 +68,7 @@ impl LeaseLock {
 
     /// Takes or renews the Lease, unless it has changed since it read `current`.
     pub async fn claim(&self, current: Option<Lease>) -> Result<Lease, ApiError> {
-        let (now, exists) = (Timestamp::now(), current.is_some());
+        let (now, exists) = (clock::now(), current.is_some());
         let mut lease = current.unwrap_or_default();
         let is_renewal = self.is_ours(&lease);
         lease.metadata.name = Some(self.name.clone());

@@ -139,7 +139,7 @@ fn restart(state: &WorkloadState, cluster: &Cluster, now: Timestamp) -> Option<(
         }),
         Delivery::Request => {
             let annotation = workload.id.kind.restart_annotation()?;
-            let mut requested = request::requested(&workload.id, cluster);
+            let mut requested = request::requested(&workload.id, cluster, now);
             // In the middle of the restart before, a pod may be missing.
             let earlier = notes.last.as_ref().filter(|it| it.is_open());
             requested.pods = requested

@@ -128,6 +128,7 @@ impl Pass<'_> {
         self.decision.until.extend(doubt_ends.map(Until::Time));
         if self.state.writes.is_restarting() {
             self.expire_unfollowed(Some(self.state.writes.began));
+            self.state.writes.is_overdue = self.state.clearance == Clearance::Expired;
             return None;
         }
         self.state.clearance = Clearance::None;

@@ -1,7 +1,5 @@
 //! A restart that an operator is asked for. Only the pods can show how it is doing.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 
 use super::Pass;
@@ -11,18 +9,14 @@ use crate::engine::PodRequest;
 use crate::engine::cluster::Cluster;
 use crate::engine::state::WorkloadState;
 use crate::fingerprint::{OperatedPod, WorkloadId};
-use crate::index::PodGroup;
+use crate::index::{PodGroup, SCALE_DOWN_PATIENCE};
 use crate::pace::{CLOCK_TOLERANCE, later, whole_seconds};
-
-/// Between an old pod's end and its replacement's creation, every pod is new and ready. So fewer
-/// pods than before count as all only after this long, when the workload must have been scaled down.
-const SCALE_DOWN_PATIENCE: Duration = Duration::from_mins(1);
 
 impl Pass<'_> {
     /// Creation times are whole seconds, so a replacement in the second of the newest pod would
     /// pass for old.
     pub(super) fn is_past_newest_pod(&mut self) -> bool {
-        let newest = requested(&self.state.workload.id, self.cluster).until;
+        let newest = requested(&self.state.workload.id, self.cluster, self.now).until;
         let next_second = Timestamp::from_second(newest.saturating_add(1)).unwrap_or_default();
         next_second > later(self.now, CLOCK_TOLERANCE) || self.is_due(next_second)
     }
@@ -108,15 +102,16 @@ impl Pass<'_> {
 }
 
 /// The pods that a request made now is to replace.
-pub(super) fn requested(id: &WorkloadId, cluster: &Cluster) -> Requested {
+pub(super) fn requested(id: &WorkloadId, cluster: &Cluster, now: Timestamp) -> Requested {
     let pods = pods(id, cluster);
+    let missing = cluster.pods.of(id).map_or(0, |it| it.missing(now));
     Requested {
         until: pods
             .clone()
             .map(|pod| pod.created)
             .max()
             .unwrap_or_default(),
-        pods: pods.count(),
+        pods: pods.count() + missing,
     }
 }
 

@@ -519,3 +519,41 @@ fn a_lost_reply_keeps_the_others_back_for_a_moment_even_after_many_errors() {
         }
     }
 }
+
+#[test]
+fn a_write_that_hangs_past_the_timeout_must_wait_for_a_slot_before_it_is_sent_again() {
+    let (api, second) = ("shop/api", Duration::from_secs(1));
+    let mut driver = Driver::new(Settings {
+        max_concurrent_rollouts: 1,
+        rollout_timeout: 10 * second,
+        debounce: Duration::ZERO,
+        ..Settings::default()
+    });
+    driver.model.set(APP, "a", "first");
+    driver.model.create(api, &[("app", "a")], &json!({}));
+    driver.model.create(WEB, &[("app", "b")], &json!({}));
+    driver.start();
+    driver.run_for(60);
+    driver.model.set(APP, "a", "second");
+    driver.deliver(&driver.configmaps());
+    assert!(driver.is_about_to_restart());
+
+    driver.pass(11 * second);
+    driver.model.set(APP, "b", "second");
+    driver.deliver(&driver.configmaps());
+    driver.serve(Fate::RequestLost);
+    for _ in 0..5 {
+        driver.catch_up();
+        driver.pass(second);
+    }
+
+    let story = driver.history.join("\n");
+    assert_eq!(
+        (driver.restarts(api), driver.restarts(WEB)),
+        (0, 1),
+        "{story}"
+    );
+    driver.finish(WEB);
+    driver.catch_up();
+    assert_eq!(driver.restarts(api), 1);
+}

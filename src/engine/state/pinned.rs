@@ -78,12 +78,14 @@ impl WorkloadState {
         // The revision that would show what was undone may have been deleted.
         let reverted = self.reverted_causes();
         let mut known_undone = [reverted.clone(), self.undone()].concat();
+        let suspects = self.suspects();
         if pins
             .revisions_of(&workload)
             .any(|it| pins.has_unpinned_pod(it))
         {
             let undone = self.still_undone(&known_undone, &[]);
             self.annex.pinned = Some(Box::new(Pinned {
+                suspects: self.still_suspect(&[known_undone, suspects].concat(), undone.as_ref()),
                 undone,
                 ..Pinned::default()
             }));
@@ -146,6 +148,7 @@ impl WorkloadState {
             revision,
             number,
             content,
+            suspects: self.still_suspect(&[known_undone, suspects].concat(), undone.as_ref()),
             undone,
         }));
         true
@@ -168,13 +171,26 @@ impl WorkloadState {
         undone.map_or_else(Vec::new, |it| it.known(&self.workload.id.namespace))
     }
 
+    /// The changes that halt the others: those that are undone, and what is left of earlier ones.
+    pub(super) fn suspects(&self) -> Vec<Change> {
+        let left = self.annex.pinned.iter().flat_map(|it| &it.suspects);
+        let left = left.flat_map(|it| it.known(&self.workload.id.namespace));
+        let mut suspects = self.undone();
+        suspects.extend(left.filter(|it| holds(&self.staleness.changes, it)));
+        suspects
+    }
+
     /// Takes in an edit of keys that count. The canaries hear of the workload before its snapshots
     /// are looked at again, and must not take the correction for the content that was undone.
     pub(super) fn note_correction(&mut self, source: &SourceId) {
-        if self.undone().iter().any(|it| it.source == *source)
-            && let Some(pinned) = &mut self.annex.pinned
-        {
-            pinned.undone = None;
+        if self.undone().iter().all(|it| it.source != *source) {
+            return;
+        }
+        let mut others = self.suspects();
+        others.retain(|it| it.source != *source);
+        let suspects = self.still_suspect(&others, None);
+        if let Some(pinned) = &mut self.annex.pinned {
+            (pinned.undone, pinned.suspects) = (None, suspects);
         }
     }
 
@@ -195,15 +211,20 @@ impl WorkloadState {
     /// on: any of them may have been the bad one.
     fn still_undone(&self, known: &[Change], left: &[&SourceId]) -> Option<Causes> {
         let pending = &self.staleness.changes;
-        let is_same = |a: &Change, b: &Change| (&a.source, a.content) == (&b.source, b.content);
-        let stands = known
-            .iter()
-            .all(|it| pending.iter().any(|other| is_same(it, other)));
-        let is_undone = |it: &&Change| {
-            left.contains(&&it.source) || (stands && known.iter().any(|other| is_same(it, other)))
-        };
-        let undone: Vec<Change> = pending.iter().filter(is_undone).cloned().collect();
-        (!undone.is_empty()).then(|| Causes::new(&undone, &self.workload.id.namespace))
+        let stands = known.iter().all(|it| holds(pending, it));
+        self.pending_causes(|it| left.contains(&&it.source) || (stands && holds(known, it)))
+    }
+
+    /// Those of `known` that are still pending, and no longer `undone`.
+    fn still_suspect(&self, known: &[Change], undone: Option<&Causes>) -> Option<Causes> {
+        let undone = undone.map_or_else(Vec::new, |it| it.known(&self.workload.id.namespace));
+        self.pending_causes(|it| holds(known, it) && !holds(&undone, it))
+    }
+
+    fn pending_causes(&self, counts: impl Fn(&Change) -> bool) -> Option<Causes> {
+        let pending = self.staleness.changes.iter();
+        let changes: Vec<Change> = pending.filter(|it| counts(it)).cloned().collect();
+        (!changes.is_empty()).then(|| Causes::new(&changes, &self.workload.id.namespace))
     }
 
     /// `None` if one of their snapshots is missing.
@@ -312,6 +333,12 @@ impl WorkloadState {
         }
         given_up
     }
+}
+
+/// Whether one of `changes` leads to the same content of the same source.
+fn holds(changes: &[Change], change: &Change) -> bool {
+    let is_same = |it: &Change| (&it.source, it.content) == (&change.source, change.content);
+    changes.iter().any(is_same)
 }
 
 /// The sources in which a later revision, `other`, differs from the present one, provided that all

@@ -28,6 +28,7 @@ impl WorkloadState {
             }
             Clearance::Restart(_) if self.restart_would_pause() => Rollout::Paused,
             Clearance::Restart(_) => Rollout::Starting,
+            _ if is_starting && self.writes.is_overdue => Rollout::Overdue,
             _ if is_starting => Rollout::Starting,
             Clearance::None if recorded == Rollout::InProgress && self.is_in_pause_period() => {
                 Rollout::Paused
@@ -234,7 +235,7 @@ impl WorkloadState {
             .as_deref()
             .map(|last| (self.rollout_under(clearance), last));
         let failed = |change| CanaryRun::new(change, Verdict::Failed, false);
-        let mut runs: Vec<CanaryRun> = self.undone().into_iter().map(failed).collect();
+        let mut runs: Vec<CanaryRun> = self.suspects().into_iter().map(failed).collect();
         for (rollout, entry) in deploy.into_iter().chain(last) {
             let Some(verdict) = rollout.meaning().verdict.filter(|_| entry.telling) else {
                 continue;

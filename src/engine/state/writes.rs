@@ -113,6 +113,8 @@ struct Failures {
 pub struct Writes {
     /// When the latest write began.
     pub began: Timestamp,
+    /// The latest restart was still being sent at the rollout timeout, and so lost its slot.
+    pub is_overdue: bool,
     flight: Flight,
     sending: Option<Box<Attempt>>,
     unanswered: Vec<Attempt>,
@@ -208,6 +210,7 @@ impl Writes {
 
     pub fn begin(&mut self, attempt: Attempt, now: Timestamp) {
         self.began = now;
+        self.is_overdue &= attempt.restart.is_none();
         let recreates = matches!(attempt.action, Action::Recreate { .. });
         self.successor = attempt.action.marker().filter(|_| recreates).cloned();
         self.flight = Flight::Sending;

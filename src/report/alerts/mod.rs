@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::StatusCode;
-use jiff::Timestamp;
 
 use super::background::Background;
 use super::courier::{Courier, Effort, Message};
 use super::metrics::{AlertResult, Metrics};
 use super::outbox::Outbox;
 use super::{Changed, Subject};
+use crate::clock;
 use crate::settings::Settings;
 use message::Style;
 
@@ -139,7 +139,7 @@ impl Alerts {
         background: impl Future<Output = Background> + Send + 'static,
     ) {
         let Some(channel) = &self.0 else { return };
-        let (style, now) = (channel.style.clone(), Timestamp::now());
+        let (style, now) = (channel.style.clone(), clock::now());
         let draft = background.map(move |background| style.message(&alert, &background, now));
         if !channel.drafts.push(draft.boxed()) {
             let sink = channel.style.sink_name();

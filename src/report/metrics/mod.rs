@@ -18,6 +18,7 @@ use prometheus_client::registry::Registry;
 
 use crate::accessor::Kinds;
 use crate::api;
+use crate::clock;
 use crate::decide::record::Outcome;
 use crate::settings::Settings;
 use series::{Counters, Histograms, Labels, Own, Shared};
@@ -286,7 +287,7 @@ impl Metrics {
     /// Everything, in Prometheus' text format.
     pub(super) fn render(&self) -> String {
         let oldest_since = lock(&self.0.staleness).oldest_since;
-        let age = oldest_since.map(|since| Timestamp::now().duration_since(since).as_secs_f64());
+        let age = oldest_since.map(|since| clock::now().duration_since(since).as_secs_f64());
         self.0.own.oldest_stale.set(age.unwrap_or(0.0).max(0.0));
         let mut text = String::new();
         // Writing to a string cannot fail.

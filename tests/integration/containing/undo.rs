@@ -152,6 +152,43 @@ fn kubectls_undo_restores_the_content_and_is_respected_until_a_release() {
 }
 
 #[test]
+fn only_the_undone_workload_may_try_whether_a_change_of_its_other_source_is_the_fix() {
+    let Some((release, ns)) = install(json!({"haltOnFailure": true})) else {
+        return;
+    };
+    let mut reroll = release.start();
+    let own = ns.create(config_map("own").data("level", "1"));
+    let held = |name| deployment(name).annotate(HOLD, "true");
+    let (config, users) = running(&ns, [held("a").mount(&own), held("b")]);
+    let (canary, other) = (&users[0], &users[1]);
+    config.set("mode", "bad");
+    own.set("level", "2");
+    canary.await_waiting("hold");
+    canary.settle();
+    canary.annotate(HOLD, None);
+    canary.await_record("the new snapshots", |it| it["pinned"]["number"] == 2);
+    ns.kubectl(&["rollout", "undo", "deploy/a"]);
+    canary.await_status("waiting", "undone");
+    canary.annotate(HOLD, "true");
+    other.annotate(HOLD, None);
+    other.await_status("waiting", "halted");
+
+    own.set("level", "3");
+
+    canary.await_status("waiting", "hold");
+    canary.settle();
+    other.assert_restarts(0);
+    reroll.restart();
+    other.await_status("waiting", "halted");
+    other.assert_restarts(0);
+
+    canary.annotate(HOLD, None);
+    other.await_status("waiting", "canary");
+    canary.roll_out();
+    other.assert_restarts(1);
+}
+
+#[test]
 fn a_deploy_that_takes_undone_content_out_again_is_its_canary() {
     let Some((release, ns)) = install(json!({"haltOnFailure": true})) else {
         return;

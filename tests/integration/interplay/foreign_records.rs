@@ -161,3 +161,26 @@ fn an_eviction_of_pods_created_up_to_a_future_time_replaces_each_pod_once() {
 
     assert_each_pod_replaced_once(old_pods);
 }
+
+#[test]
+fn a_replica_with_a_wrong_clock_goes_by_the_api_servers() {
+    let ns = Namespace::new();
+    let (config, web) = config_and_user(&ns);
+    let mut reroll = ns.reroll().proxied().adopting([&web]);
+    let hour = SignedDuration::from_hours(1);
+    reroll.proxy().set_clock_ahead(hour.unsigned_abs());
+    reroll.restart();
+    let before = Timestamp::now();
+
+    config.set("mode", "b");
+
+    web.await_outcome("succeeded");
+    let at: Timestamp = serde_json::from_value(web.record()["last"]["at"].take()).unwrap();
+    let slack = SignedDuration::from_secs(2);
+    assert!(
+        (before + hour - slack..=Timestamp::now() + hour).contains(&at),
+        "{at}"
+    );
+    reroll.await_log(&["clock differs from the API server's"]);
+    web.assert_restarts(1);
+}

@@ -67,6 +67,11 @@ impl Proxy {
         json!({"server": format!("http://{}", self.address)})
     }
 
+    /// From now on, replies are dated as by a server whose clock is ahead of the client's.
+    pub fn set_clock_ahead(&self, by: std::time::Duration) {
+        self.relay.clock_ahead.set(by).expect("a right clock");
+    }
+
     /// Applies `fault` to matching requests until the result is dropped.
     pub fn inject(&self, requests: Match, fault: Fault) -> Injection {
         self.relay.rules.add(requests, fault)

@@ -1,6 +1,7 @@
 //! Carries requests to the server and replies back, and does the damage that the rules ask for.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
@@ -34,6 +35,7 @@ pub struct Relay {
     upstream: kube::Client,
     pub(super) rules: Rules,
     breaks: broadcast::Sender<Break>,
+    pub(super) clock_ahead: OnceLock<Duration>,
 }
 
 impl Relay {
@@ -42,6 +44,7 @@ impl Relay {
             upstream,
             rules: Rules::default(),
             breaks: broadcast::Sender::new(256),
+            clock_ahead: OnceLock::new(),
         }
     }
 
@@ -119,7 +122,11 @@ impl Relay {
 
     async fn forward(self: Arc<Self>, call: Call, request: Request<Body>) -> Result<Reply> {
         let breaks = self.breaks.subscribe();
-        let (head, body) = self.upstream.send(request).await?.into_parts();
+        let (mut head, body) = self.upstream.send(request).await?.into_parts();
+        if let Some(ahead) = self.clock_ahead.get() {
+            let date = httpdate::fmt_http_date(SystemTime::now() + *ahead);
+            head.headers.insert(header::DATE, date.try_into()?);
+        }
         let flow = Flow {
             relay: self,
             call,
