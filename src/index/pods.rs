@@ -54,8 +54,6 @@ pub(crate) struct PodGroup {
     traced_for: Name,
     /// When a pod last came or went.
     pub changed: Timestamp,
-    /// How many pods it had before it began to lose some, and until when it may get them back.
-    before_loss: (usize, Timestamp),
 }
 
 impl PodGroup {
@@ -87,22 +85,11 @@ impl PodGroup {
     }
 
     fn retain(&mut self, stays: impl Fn(&KnownPod) -> bool, now: Timestamp) {
-        let (before, counted) = (self.pods.len(), self.count_without_surge());
-        let wanted = counted + self.missing(now);
+        let before = self.pods.len();
         self.pods.retain(stays);
         if self.pods.len() < before {
             self.changed = now;
         }
-        if self.count_without_surge() < counted {
-            self.before_loss = (wanted, later(now, SCALE_DOWN_PATIENCE));
-        }
-    }
-
-    /// How many pods have just gone, and have no replacement yet.
-    pub fn missing(&self, now: Timestamp) -> usize {
-        let (wanted, until) = self.before_loss;
-        let wanted = if now < until { wanted } else { 0 };
-        wanted.saturating_sub(self.count_without_surge())
     }
 
     /// A Deployment makes a new pod before the old one goes, so to lose that one leaves none missing.
@@ -212,19 +199,30 @@ impl PodGroup {
 
 #[derive(Default)]
 #[cfg_attr(test, derive(Clone, Debug))]
-pub(crate) struct OperatedPods(BTreeMap<WorkloadId, PodGroup>);
+pub(crate) struct OperatedPods {
+    groups: BTreeMap<WorkloadId, PodGroup>,
+    /// How many pods a workload had before it began to lose some, and until when it may get them back.
+    before_loss: BTreeMap<WorkloadId, (usize, Timestamp)>,
+}
 
 impl OperatedPods {
     pub fn of(&self, workload: &WorkloadId) -> Option<&PodGroup> {
-        self.0.get(workload)
+        self.groups.get(workload)
+    }
+
+    /// How many of its pods have just gone, and have no replacement yet.
+    pub fn missing(&self, workload: &WorkloadId, now: Timestamp) -> usize {
+        let before = self.before_loss.get(workload).filter(|it| now < it.1);
+        let left = self.of(workload).map_or(0, PodGroup::count_without_surge);
+        before.map_or(0, |(wanted, _)| wanted.saturating_sub(left))
     }
 
     pub fn entry(&mut self, workload: &WorkloadId) -> &mut PodGroup {
-        self.0.entry(workload.clone()).or_default()
+        self.groups.entry(workload.clone()).or_default()
     }
 
     pub fn existing(&mut self, workload: &WorkloadId) -> Option<&mut PodGroup> {
-        self.0.get_mut(workload)
+        self.groups.get_mut(workload)
     }
 
     /// Removes a pod from every group of its kind and namespace but `kept`. A pod whose label is
@@ -237,11 +235,11 @@ impl OperatedPods {
     ) -> Vec<WorkloadId> {
         let named = &pod.workload;
         let holds = |group: &PodGroup| group.pods.iter().any(|it| it.pod.uid == pod.uid);
-        let left: Vec<WorkloadId> = match self.0.get(named).is_some_and(holds) {
+        let left: Vec<WorkloadId> = match self.groups.get(named).is_some_and(holds) {
             true => Vec::from_iter((kept != Some(named)).then(|| named.clone())),
             false => {
                 let first = WorkloadId::new(named.kind.clone(), named.namespace.clone(), "");
-                let near = self.0.range(first..);
+                let near = self.groups.range(first..);
                 near.take_while(|(id, _)| id.kind == named.kind && id.namespace == named.namespace)
                     .filter(|(_, group)| holds(group))
                     .map(|(id, _)| id.clone())
@@ -249,27 +247,34 @@ impl OperatedPods {
             }
         };
         for id in &left {
-            self.edit(id, |group| group.retain(|it| it.pod.uid != pod.uid, now));
+            self.retain(id, |it| it.pod.uid != pod.uid, now);
         }
         left
     }
 
     /// Drops the pods that a list, now complete, did not hold.
     pub fn drop_unlisted(&mut self, kind: &Kind, watch: &Watch, began: u64, now: Timestamp) {
-        self.0.retain(|id, group| {
-            if id.kind == *kind && watch.covers(&id.namespace) {
-                group.retain(|it| it.arrival >= began, now);
-            }
-            !group.pods.is_empty()
-        });
+        let is_listed = |id: &&WorkloadId| id.kind == *kind && watch.covers(&id.namespace);
+        for id in Vec::from_iter(self.groups.keys().filter(is_listed).cloned()) {
+            self.retain(&id, |it| it.arrival >= began, now);
+        }
     }
 
-    fn edit(&mut self, id: &WorkloadId, change: impl FnOnce(&mut PodGroup)) {
-        if let Some(group) = self.0.get_mut(id) {
-            change(group);
-            if group.pods.is_empty() {
-                self.0.remove(id);
-            }
+    fn retain(&mut self, id: &WorkloadId, stays: impl Fn(&KnownPod) -> bool, now: Timestamp) {
+        let missing = self.missing(id, now);
+        let Some(group) = self.groups.get_mut(id) else {
+            return;
+        };
+        let before = group.count_without_surge();
+        group.retain(stays, now);
+        if group.count_without_surge() < before {
+            self.before_loss.retain(|_, (_, until)| now < *until);
+            let until = later(now, SCALE_DOWN_PATIENCE);
+            self.before_loss
+                .insert(id.clone(), (before + missing, until));
+        }
+        if group.pods.is_empty() {
+            self.groups.remove(id);
         }
     }
 }

@@ -104,14 +104,13 @@ impl Pass<'_> {
 /// The pods that a request made now is to replace.
 pub(super) fn requested(id: &WorkloadId, cluster: &Cluster, now: Timestamp) -> Requested {
     let pods = pods(id, cluster);
-    let missing = cluster.pods.of(id).map_or(0, |it| it.missing(now));
     Requested {
         until: pods
             .clone()
             .map(|pod| pod.created)
             .max()
             .unwrap_or_default(),
-        pods: pods.count() + missing,
+        pods: pods.count() + cluster.pods.missing(id, now),
     }
 }
 

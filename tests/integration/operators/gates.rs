@@ -83,21 +83,27 @@ fn it_holds_a_slot_and_those_after_it_until_its_pods_are_back() {
 }
 
 #[test]
-fn a_pod_that_is_missing_at_the_request_must_be_back_before_the_rollout_is_over() {
-    let (ns, tls, main) = scene();
-    let _reroll = launch(&ns, main.object.kind, "object").adopting([&main.object]);
-    main.pod(1).delete();
-    main.await_pods_seen();
+fn pods_that_are_missing_at_the_request_must_be_back_before_the_rollout_is_over() {
+    for missing in [&[1][..], &[0, 1]] {
+        let (ns, tls, main) = scene();
+        let _reroll = launch(&ns, main.object.kind, "object").adopting([&main.object]);
+        missing.iter().for_each(|it| main.pod(*it).delete());
+        main.await_pods_seen();
 
-    tls.set("cert", "b");
-    main.assert_requests(1);
-    main.replace_pod(0);
-    ns.start_all_pods();
+        tls.set("cert", "b");
+        main.assert_requests(1);
+        match missing.contains(&0) {
+            true => drop(main.create_pod(0)),
+            false => main.replace_pod(0),
+        }
+        ns.start_all_pods();
 
-    main.assert_outcome("rolling");
-    main.create_pod(1);
-    ns.start_all_pods();
-    main.object.await_outcome("succeeded");
+        main.assert_outcome("rolling");
+        main.create_pod(1);
+        ns.start_all_pods();
+        main.object.await_outcome("succeeded");
+        assert!(main.object.events_of("NoPods").is_empty());
+    }
 }
 
 #[test]
