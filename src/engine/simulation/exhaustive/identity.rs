@@ -11,8 +11,30 @@ use std::fmt::{self, Debug, Write};
 
 use sha2::{Digest, Sha256};
 
+use super::world::EditSet;
+
 /// Where the engine starts counting, so that its numbers look like no others.
 pub const FIRST_ARRIVAL: u64 = 7_770_000_000_000;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Identity {
+    /// All but what matters only to a later incident.
+    pub present: u128,
+    pub standby: Option<u128>,
+    pub happened: EditSet,
+}
+
+impl Identity {
+    /// The same state, with the incidents `crash_and_takeover` used up. It has no move that this one
+    /// lacks, so it needs no search of its own.
+    pub fn without_spare_leaders(self, crash_and_takeover: EditSet) -> Self {
+        Self {
+            standby: None,
+            happened: self.happened | crash_and_takeover,
+            ..self
+        }
+    }
+}
 
 #[derive(Default)]
 struct Transcript {
@@ -43,7 +65,7 @@ impl Write for Transcript {
     }
 }
 
-pub fn identity(state: &impl Debug) -> u128 {
+pub fn digest(state: &impl Debug) -> u128 {
     let mut transcript = Transcript::default();
     write!(transcript, "{state:?}").unwrap();
     let mut sorted = transcript.arrivals.clone();
@@ -59,7 +81,7 @@ pub fn identity(state: &impl Debug) -> u128 {
 #[test]
 fn only_the_order_of_arrivals_tells_states_apart() {
     let of = |offsets: [u64; 2], other: u64| {
-        identity(&(offsets.map(|offset| FIRST_ARRIVAL + offset), other))
+        digest(&(offsets.map(|offset| FIRST_ARRIVAL + offset), other))
     };
     assert_eq!(of([1, 2], 0), of([5, 9], 0));
     assert_ne!(of([1, 2], 0), of([2, 1], 0));

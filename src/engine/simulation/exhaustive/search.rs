@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::bound::Bound;
-use super::identity::identity;
+use super::bound::{Bound, Incident};
+use super::identity::Identity;
 use super::oracle::Judgement;
 use super::story::Narrator;
 use super::system::{Move, System};
@@ -17,10 +17,11 @@ pub fn explore(bound: &Bound) -> Result<usize, String> {
     let mut search = Search {
         bound,
         seen: HashSet::new(),
+        states: 0,
         history: Vec::new(),
     };
     let Err(violation) = search.go_on(System::new(bound)) else {
-        return Ok(search.seen.len());
+        return Ok(search.states);
     };
     for smaller in search.bound_of_history().smaller() {
         explore(&smaller)?;
@@ -30,7 +31,8 @@ pub fn explore(bound: &Bound) -> Result<usize, String> {
 
 struct Search<'a> {
     bound: &'a Bound,
-    seen: HashSet<u128>,
+    seen: HashSet<Identity>,
+    states: usize,
     history: Vec<Move>,
 }
 
@@ -39,7 +41,7 @@ impl Search<'_> {
     fn go_on(&mut self, mut system: System) -> Judgement {
         let depth = self.history.len();
         // While a conduit delivers promptly, little can come between, so those states are not compared.
-        while system.prompt_conduit().is_some() || self.seen.insert(identity(&system)) {
+        while system.prompt_conduit().is_some() || self.is_new(system.identity()) {
             let moves = system.moves(self.bound);
             let Some((last, others)) = moves.split_last() else {
                 break;
@@ -54,6 +56,18 @@ impl Search<'_> {
         }
         self.history.truncate(depth);
         Ok(())
+    }
+
+    fn is_new(&mut self, state: Identity) -> bool {
+        if !self.seen.insert(state) {
+            return false;
+        }
+        let incidents = self.bound.incidents.iter().enumerate();
+        let changes = incidents.filter(|it| matches!(it.1, Incident::Crash | Incident::Takeover));
+        let changes = changes.map(|(number, _)| 1 << number).sum();
+        self.seen.insert(state.without_spare_leaders(changes));
+        self.states += 1;
+        true
     }
 
     fn make(&mut self, system: &mut System, next: Move) -> Judgement {

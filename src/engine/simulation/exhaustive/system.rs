@@ -8,6 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::bound::{Bound, Incident, SOURCES, WORKLOADS};
+use super::identity::{Identity, digest};
 use super::oracle::{Grounds, Judgement, Oracle};
 use super::replica::{ModelReplica, STREAMS, streams_of};
 use super::story::Narrator;
@@ -69,7 +70,7 @@ enum Request {
     },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct System {
     world: World,
     leader: Rc<ModelReplica>,
@@ -83,7 +84,7 @@ pub struct System {
     lagging: [bool; 6],
     timers_left: u8,
     mishaps_left: u8,
-    terms: u8,
+    has_changed_leader: bool,
     /// One bit for each incident.
     happened: EditSet,
     oracle: Oracle,
@@ -115,7 +116,7 @@ impl System {
             lagging: [false; 6],
             timers_left: 0,
             mishaps_left: 0,
-            terms: 0,
+            has_changed_leader: false,
             happened: 0,
             oracle: Oracle::default(),
         };
@@ -130,6 +131,31 @@ impl System {
         }
         system.mishaps_left = bound.mishaps;
         system
+    }
+
+    pub fn identity(&self) -> Identity {
+        // No `..`, so that a new field cannot be forgotten.
+        let Self {
+            world,
+            leader,
+            standby,
+            requests,
+            replies,
+            evictions,
+            lagging,
+            timers_left,
+            mishaps_left,
+            has_changed_leader,
+            happened,
+            oracle,
+        } = self;
+        let under_way = (requests, replies, evictions, lagging);
+        let counters = (timers_left, mishaps_left, has_changed_leader);
+        Identity {
+            present: digest(&(world, leader, under_way, counters, oracle)),
+            standby: standby.as_ref().map(digest),
+            happened: *happened,
+        }
     }
 
     fn is_empty(&self, conduit: Conduit) -> bool {
@@ -211,7 +237,7 @@ impl System {
     fn has_unclaimable_run(&self) -> bool {
         let is_outdated =
             |it: usize| self.world.workloads[it].has_unrecorded_run() && self.oracle.owes(it);
-        self.terms > 1 && (0..WORKLOADS.len()).any(is_outdated)
+        self.has_changed_leader && (0..WORKLOADS.len()).any(is_outdated)
     }
 
     fn lags(&self) -> bool {
@@ -334,7 +360,7 @@ impl System {
         let recovery = |id| Request::CreateJob { id, recovers: true };
         self.requests = saved.iter().cloned().map(recovery).collect();
         self.replies.clear();
-        self.terms += 1;
+        self.has_changed_leader = self.happened != 0;
         self.evictions = [None; 3];
         self.oracle.events_missed();
         let engine = &mut Rc::make_mut(&mut self.leader).engine;
