@@ -78,7 +78,7 @@ impl Fleet {
         runs.extend(state.canary_runs());
         let part = CanaryPart {
             runs,
-            undone: state.undone().into_iter().map(|it| it.source).collect(),
+            undone: state.suspects().into_iter().map(|it| it.source).collect(),
             offer: Applicant::new(state, cluster, self, now)
                 .canary_offer()
                 .filter(|_| can_restart),

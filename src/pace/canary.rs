@@ -110,8 +110,19 @@ impl SourceCanaries {
         let halts = |run: &CanaryRun| {
             run.change.content == change.content || (!run.superseded && run.change.overlaps(change))
         };
+        // Two workloads that were rolled back from the same values must not keep each other from a fix.
+        let own = self.failed.get(id);
+        let own = own.filter(|own| !own.superseded && own.change.overlaps(change));
+        let has_had = |run: &CanaryRun| {
+            let mut keys = run.change.keys.iter().filter(|it| change.keys.contains(it));
+            own.is_some_and(|own| keys.all(|it| own.change.keys.contains(it)))
+        };
         let mut failed = self.failed.iter();
-        Some(failed.find(|(other, run)| *other != id && halts(run))?.0)
+        Some(
+            failed
+                .find(|(other, run)| *other != id && halts(run) && !has_had(run))?
+                .0,
+        )
     }
 
     /// Nobody can mend a deleted canary, so another workload's success lifts its halt too.

@@ -220,8 +220,8 @@ pub(crate) struct Pinned {
     /// The pending changes that the workload has been rolled back from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undone: Option<Causes>,
-    /// Those of them that are still pending after another has been corrected. The workload may try
-    /// them again, but they go on halting the others.
+    /// What is left of those after an edit of other keys, which may be the fix. The workload may try
+    /// these again, but they go on halting the others.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspects: Option<Causes>,
 }

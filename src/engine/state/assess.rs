@@ -116,7 +116,7 @@ impl WorkloadState {
             self.writes.retry_record_now();
         }
         if is_news && before.source().is_some() {
-            self.note_correction(id);
+            self.note_correction(&change);
         }
         self.let_waiting_pods_start(&change, before, sources, stamp);
         let pending = PendingChange {
@@ -408,7 +408,7 @@ impl WorkloadState {
             trusted: true,
         };
         self.staleness.add(&change.source, pending, Duration::ZERO);
-        self.note_correction(&change.source);
+        self.note_correction(&change);
         let source = change.source.clone();
         for earlier in self
             .staleness

@@ -51,6 +51,20 @@ impl PinnedUse<'_> {
             || self.left_in(other, current, pins).is_some()
     }
 
+    /// The step to what a later revision had, if the source still has all of that step's keys so.
+    fn suspect_in(&self, other: &Revision, current: &Revision, pins: &Pins) -> Option<Change> {
+        let theirs = self.left_in(other, current, pins)?;
+        let mut keys = self.snapshot.content.changed_keys(theirs);
+        keys.retain(|key| self.used.selection.includes(key));
+        let corrected = theirs.changed_keys(&self.used.lookup.source()?.content);
+        let stands = keys.iter().all(|key| corrected.binary_search(key).is_err());
+        stands.then(|| Change {
+            keys,
+            content: theirs.digest(&Selection::all()),
+            ..Change::of_unknown_keys(self.used.id.clone())
+        })
+    }
+
     /// The step from what the pods had `before` to the snapshot.
     fn change_from(&self, before: Option<&Seen>) -> Change {
         let mut keys = match before {
@@ -78,14 +92,18 @@ impl WorkloadState {
         // The revision that would show what was undone may have been deleted.
         let reverted = self.reverted_causes();
         let mut known_undone = [reverted.clone(), self.undone()].concat();
-        let suspects = self.suspects();
+        let mut suspects = self.suspects();
         if pins
             .revisions_of(&workload)
             .any(|it| pins.has_unpinned_pod(it))
         {
             let undone = self.still_undone(&known_undone, &[]);
             self.annex.pinned = Some(Box::new(Pinned {
-                suspects: self.still_suspect(&[known_undone, suspects].concat(), undone.as_ref()),
+                suspects: self.still_suspect(
+                    [known_undone, suspects].concat(),
+                    [],
+                    undone.as_ref(),
+                ),
                 undone,
                 ..Pinned::default()
             }));
@@ -143,12 +161,19 @@ impl WorkloadState {
         if undone.is_some() && is_renumbered && self.is_released() && !self.seen.is_request_fresh {
             self.answer_request();
         }
+        suspects.extend(known_undone);
+        let revisions = pins.revisions_of(&workload);
+        let shown = revisions.flat_map(|other| {
+            let suspect = move |it: &PinnedUse| it.suspect_in(other, current, pins);
+            uses.iter().filter_map(suspect)
+        });
+        let suspects = self.still_suspect(suspects, shown, undone.as_ref());
         let (revision, number) = (Some(current.id.name.clone()), current.number);
         self.annex.pinned = Some(Box::new(Pinned {
             revision,
             number,
             content,
-            suspects: self.still_suspect(&[known_undone, suspects].concat(), undone.as_ref()),
+            suspects,
             undone,
         }));
         true
@@ -171,26 +196,32 @@ impl WorkloadState {
         undone.map_or_else(Vec::new, |it| it.known(&self.workload.id.namespace))
     }
 
-    /// The changes that halt the others: those that are undone, and what is left of earlier ones.
-    pub(super) fn suspects(&self) -> Vec<Change> {
+    /// The changes that halt the others: those that are undone, and those whose own keys have not been
+    /// corrected since they were.
+    pub fn suspects(&self) -> Vec<Change> {
         let left = self.annex.pinned.iter().flat_map(|it| &it.suspects);
         let left = left.flat_map(|it| it.known(&self.workload.id.namespace));
         let mut suspects = self.undone();
-        suspects.extend(left.filter(|it| holds(&self.staleness.changes, it)));
+        suspects.extend(left.filter(|it| self.staleness.is_pending(&it.source)));
         suspects
     }
 
     /// Takes in an edit of keys that count. The canaries hear of the workload before its snapshots
     /// are looked at again, and must not take the correction for the content that was undone.
-    pub(super) fn note_correction(&mut self, source: &SourceId) {
-        if self.undone().iter().all(|it| it.source != *source) {
+    pub(super) fn note_correction(&mut self, edit: &Change) {
+        let is_edited = |it: &Change| it.source == edit.source;
+        let mut suspects = self.suspects();
+        if !suspects.iter().any(is_edited) {
             return;
         }
-        let mut others = self.suspects();
-        others.retain(|it| it.source != *source);
-        let suspects = self.still_suspect(&others, None);
+        let mut undone = self.undone();
+        if undone.iter().any(is_edited) {
+            undone.clear();
+        }
+        suspects.retain(|it| !(holds(&undone, it) || (is_edited(it) && it.overlaps(edit))));
+        let (undone, suspects) = (self.causes_of(&undone), self.causes_of(&suspects));
         if let Some(pinned) = &mut self.annex.pinned {
-            (pinned.undone, pinned.suspects) = (None, suspects);
+            (pinned.undone, pinned.suspects) = (undone, suspects);
         }
     }
 
@@ -212,19 +243,33 @@ impl WorkloadState {
     fn still_undone(&self, known: &[Change], left: &[&SourceId]) -> Option<Causes> {
         let pending = &self.staleness.changes;
         let stands = known.iter().all(|it| holds(pending, it));
-        self.pending_causes(|it| left.contains(&&it.source) || (stands && holds(known, it)))
+        let is_undone = |it: &&Change| left.contains(&&it.source) || (stands && holds(known, it));
+        self.causes_of(&Vec::from_iter(pending.iter().filter(is_undone).cloned()))
     }
 
-    /// Those of `known` that are still pending, and no longer `undone`.
-    fn still_suspect(&self, known: &[Change], undone: Option<&Causes>) -> Option<Causes> {
+    /// What later revisions have `shown` to stand, key by key. Of a revision that has been deleted,
+    /// we can tell only whether a `known` change stands as a whole.
+    fn still_suspect(
+        &self,
+        mut known: Vec<Change>,
+        shown: impl IntoIterator<Item = Change>,
+        undone: Option<&Causes>,
+    ) -> Option<Causes> {
+        known.retain(|it| holds(&self.staleness.changes, it));
+        let mut suspects = Vec::new();
+        for change in known.into_iter().chain(shown) {
+            change.carry_into(&mut suspects);
+        }
         let undone = undone.map_or_else(Vec::new, |it| it.known(&self.workload.id.namespace));
-        self.pending_causes(|it| holds(known, it) && !holds(&undone, it))
+        suspects.retain(|it| {
+            self.staleness.is_pending(&it.source)
+                && undone.iter().all(|other| other.source != it.source)
+        });
+        self.causes_of(&suspects)
     }
 
-    fn pending_causes(&self, counts: impl Fn(&Change) -> bool) -> Option<Causes> {
-        let pending = self.staleness.changes.iter();
-        let changes: Vec<Change> = pending.filter(|it| counts(it)).cloned().collect();
-        (!changes.is_empty()).then(|| Causes::new(&changes, &self.workload.id.namespace))
+    fn causes_of(&self, changes: &[Change]) -> Option<Causes> {
+        (!changes.is_empty()).then(|| Causes::new(changes, &self.workload.id.namespace))
     }
 
     /// `None` if one of their snapshots is missing.

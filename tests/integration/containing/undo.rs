@@ -152,7 +152,7 @@ fn kubectls_undo_restores_the_content_and_is_respected_until_a_release() {
 }
 
 #[test]
-fn only_the_undone_workload_may_try_whether_a_change_of_its_other_source_is_the_fix() {
+fn only_the_undone_workload_may_try_whether_a_change_of_another_source_or_key_is_the_fix() {
     let Some((release, ns)) = install(json!({"haltOnFailure": true})) else {
         return;
     };
@@ -180,12 +180,46 @@ fn only_the_undone_workload_may_try_whether_a_change_of_its_other_source_is_the_
     other.assert_restarts(0);
     reroll.restart();
     other.await_status("waiting", "halted");
+    config.set("extra", "1");
     other.assert_restarts(0);
+    reroll.kill();
+    config.set("extra", "2");
+    reroll.restart();
+    canary.settle();
+    other.assert_restarts(0);
+    other.await_status("waiting", "halted");
 
     canary.annotate(HOLD, None);
     other.await_status("waiting", "canary");
     canary.roll_out();
     other.assert_restarts(1);
+}
+
+#[test]
+fn two_workloads_that_were_undone_from_one_value_do_not_halt_each_others_try() {
+    let Some((release, ns)) = install(json!({"haltOnFailure": true})) else {
+        return;
+    };
+    let _reroll = release.start();
+    let (config, users) = running(&ns, [deployment("a"), deployment("b")]);
+    config.set("mode", "needs another key");
+    for user in &users {
+        user.await_record("the new snapshot", |it| it["pinned"]["number"] == 2);
+        user.roll_out();
+        user.await_outcome("succeeded");
+    }
+    for user in &users {
+        ns.kubectl(&["rollout", "undo", &format!("deploy/{}", user.name)]);
+        user.roll_out();
+        user.await_status("waiting", "undone");
+    }
+
+    config.set("extra", "1");
+
+    for user in &users {
+        await_modes(user, &["a", "needs another key"]);
+        user.roll_out();
+    }
 }
 
 #[test]
