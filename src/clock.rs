@@ -3,7 +3,8 @@
 //! We compare our times with those that it gives to pods, and with those that other replicas record.
 //! So the `Date` of each reply corrects this machine's clock, by no more than it proves to be needed.
 
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -12,11 +13,12 @@ const MOST_CORRECTION: SignedDuration = SignedDuration::from_hours(24);
 /// A correction that changes by this much is logged.
 const NOTEWORTHY: SignedDuration = SignedDuration::from_secs(2);
 
-static CORRECTION_MILLISECONDS: AtomicI64 = AtomicI64::new(0);
+/// The correction, and what the wall clock and the monotonic clock showed when it was learnt.
+static LEARNT: Mutex<Option<(SignedDuration, Timestamp, Instant)>> = Mutex::new(None);
 
 pub fn now() -> Timestamp {
     let local = Timestamp::now();
-    local.checked_add(correction()).unwrap_or(local)
+    local.checked_add(correction_at(local)).unwrap_or(local)
 }
 
 /// Takes in the `Date` of a reply that has just come, to a request `sent` at that local time.
@@ -25,14 +27,15 @@ pub fn learn(date: &http::HeaderValue, sent: Timestamp) {
     let Some(date) = parse().and_then(|it| it.try_into().ok()) else {
         return;
     };
-    let after = corrected(correction(), date, sent, Timestamp::now());
-    let milliseconds = after.as_millis().try_into().unwrap_or_default();
-    CORRECTION_MILLISECONDS.store(milliseconds, Ordering::Relaxed);
+    let received = Timestamp::now();
+    let after = corrected(correction_at(received), date, sent, received);
+    *LEARNT.lock().unwrap_or_else(PoisonError::into_inner) =
+        (!after.is_zero()).then(|| (after, received, Instant::now()));
 }
 
 /// Warns if the correction has moved away from the one that was `reported` last.
 pub fn report(reported: &mut SignedDuration) {
-    let correction = correction();
+    let correction = correction_at(Timestamp::now());
     if (correction - *reported).abs() >= NOTEWORTHY {
         *reported = correction;
         tracing::warn!(
@@ -42,8 +45,19 @@ pub fn report(reported: &mut SignedDuration) {
     }
 }
 
-fn correction() -> SignedDuration {
-    SignedDuration::from_millis(CORRECTION_MILLISECONDS.load(Ordering::Relaxed))
+fn correction_at(local: Timestamp) -> SignedDuration {
+    let learnt = *LEARNT.lock().unwrap_or_else(PoisonError::into_inner);
+    learnt.map_or(SignedDuration::ZERO, |(correction, then, instant)| {
+        let elapsed = instant.elapsed().try_into().unwrap_or_default();
+        after_step(correction, local.duration_since(then) - elapsed)
+    })
+}
+
+/// A `step` that sets this machine's clock right must not add to the correction until the next reply.
+/// Any other step may be the end of a suspension, which the monotonic clock does not count.
+fn after_step(correction: SignedDuration, step: SignedDuration) -> SignedDuration {
+    let zero = SignedDuration::ZERO;
+    correction - step.clamp(correction.min(zero), correction.max(zero))
 }
 
 /// The server wrote `date`, in whole seconds, at some moment from `sent` to `received`. Returns the
@@ -95,6 +109,15 @@ mod tests {
             let seen = corrections(ahead, seed);
             assert!(seen.iter().all(|it| it.abs() <= ahead.abs()), "seed {seed}");
             assert!((seen[199] - ahead).abs() < 100, "seed {seed}: {seen:?}");
+        }
+    }
+
+    #[test]
+    fn a_step_that_sets_the_clock_right_is_not_made_twice() {
+        let cases = [(60, 60, 0), (-60, -45, -15), (60, 90, 0), (60, -5, 60)];
+        for (correction, step, left) in cases {
+            let [correction, step, left] = [correction, step, left].map(SignedDuration::from_secs);
+            assert_eq!(after_step(correction, step), left);
         }
     }
 

@@ -208,7 +208,7 @@ pub struct StatusArgs {
 
 #[derive(Args)]
 pub struct ExplainArgs {
-    /// A workload, a ConfigMap or a Secret
+    /// A workload, or a source such as a ConfigMap or a Secret
     #[arg(value_name = "KIND/NAME", required = true)]
     pub names: Vec<String>,
     /// The format; unset, a tree

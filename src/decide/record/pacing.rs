@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::is_default;
+
 /// Why a restart waits. The names appear in records, Events and metrics.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -123,12 +125,8 @@ pub struct Flap {
     #[serde(default)]
     pub(crate) recent: Vec<i64>,
     /// Seconds that must follow the last of them; zero while the workload is calm.
-    #[serde(default, skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) spacing: u32,
-}
-
-fn is_zero(spacing: &u32) -> bool {
-    *spacing == 0
 }
 
 impl Flap {

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::{Map, Value};
 
+use super::is_default;
 use crate::decide::{Change, ChangeKind};
 use crate::fingerprint::{Author, Digest, Name, SourceId};
 
@@ -40,7 +41,7 @@ pub struct LastRestart {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) slot_since: Option<Timestamp>,
     /// The template that it rolls out holds someone else's change too.
-    #[serde(default, skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) mixed: bool,
     /// For a deploy: the template before it, for as long as pods of that one run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -204,6 +205,9 @@ pub(crate) struct Requested {
     /// Pods created up to this Unix time, by the API server's clock, are old.
     pub until: i64,
     pub pods: usize,
+    /// How many of those had gone already.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub missing: usize,
 }
 
 /// How a workload with the label `reroll/pin` stands.
@@ -221,7 +225,7 @@ pub(crate) struct Pinned {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undone: Option<Causes>,
     /// What is left of those after an edit of other keys, which may be the fix. The workload may try
-    /// these again, but they go on halting the others.
+    /// these again, but they go on halting the others. Each has the last content in which it stood.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspects: Option<Causes>,
 }
@@ -235,7 +239,7 @@ pub(crate) struct CanaryRef {
     pub source: String,
     pub content: Digest,
     /// It was seen to fail, and then to be deleted.
-    #[serde(default, skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub deleted: bool,
 }
 
@@ -244,7 +248,7 @@ pub(crate) struct CanaryRef {
 pub(crate) struct Causes {
     causes: Vec<Cause>,
     /// Sources or keys are left out of `causes`.
-    #[serde(default, skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "is_default")]
     cut: bool,
     /// The whole list, if it was cut. One that was read from a record has none.
     #[serde(skip)]
@@ -350,7 +354,3 @@ impl Causes {
 
 /// Matches no content, and not the zero of a deleted source either.
 const STRUCK_OUT: Digest = Digest::ONES;
-
-fn is_false(flag: &bool) -> bool {
-    !flag
-}

@@ -142,9 +142,10 @@ fn restart(state: &WorkloadState, cluster: &Cluster, now: Timestamp) -> Option<(
             let mut requested = request::requested(&workload.id, cluster, now);
             // In the middle of the restart before, a pod may be missing.
             let earlier = notes.last.as_ref().filter(|it| it.is_open());
-            requested.pods = requested
-                .pods
-                .max(earlier.and_then(|it| it.requested).map_or(0, |it| it.pods));
+            let earlier = earlier.and_then(|it| it.requested);
+            if let Some(earlier) = earlier.filter(|it| it.pods > requested.pods) {
+                (requested.pods, requested.missing) = (earlier.pods, earlier.missing);
+            }
             last.requested = Some(requested);
             // Without a map, the pods are annotated once the record has landed.
             let marker = annotation.map().map(|map| Marker::Entry {

@@ -69,7 +69,7 @@ impl Pass<'_> {
         let is_untried = old_pods(self.state, last, cluster).count() == all.clone().count()
             && last
                 .requested
-                .is_some_and(|it| it.pods <= all.clone().count());
+                .is_some_and(|it| it.pods.saturating_sub(it.missing) <= all.clone().count());
         let old = old_pods(self.state, last, cluster).next();
         let state = match (all.find(|pod| !pod.is_serving), old) {
             (Some(unready), _) => format!("pod {} is not ready", unready.name),
@@ -103,14 +103,15 @@ impl Pass<'_> {
 
 /// The pods that a request made now is to replace.
 pub(super) fn requested(id: &WorkloadId, cluster: &Cluster, now: Timestamp) -> Requested {
-    let pods = pods(id, cluster);
+    let (pods, missing) = (pods(id, cluster), cluster.pods.missing(id, now));
     Requested {
         until: pods
             .clone()
             .map(|pod| pod.created)
             .max()
             .unwrap_or_default(),
-        pods: pods.count() + cluster.pods.missing(id, now),
+        pods: pods.count() + missing,
+        missing,
     }
 }
 

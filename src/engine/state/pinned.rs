@@ -56,11 +56,12 @@ impl PinnedUse<'_> {
         let theirs = self.left_in(other, current, pins)?;
         let mut keys = self.snapshot.content.changed_keys(theirs);
         keys.retain(|key| self.used.selection.includes(key));
-        let corrected = theirs.changed_keys(&self.used.lookup.source()?.content);
+        let present = &self.used.lookup.source()?.content;
+        let corrected = theirs.changed_keys(present);
         let stands = keys.iter().all(|key| corrected.binary_search(key).is_err());
         stands.then(|| Change {
             keys,
-            content: theirs.digest(&Selection::all()),
+            content: present.digest(&Selection::all()),
             ..Change::of_unknown_keys(self.used.id.clone())
         })
     }
@@ -219,6 +220,9 @@ impl WorkloadState {
             undone.clear();
         }
         suspects.retain(|it| !(holds(&undone, it) || (is_edited(it) && it.overlaps(edit))));
+        for suspect in suspects.iter_mut().filter(|it| is_edited(it)) {
+            suspect.content = edit.content;
+        }
         let (undone, suspects) = (self.causes_of(&undone), self.causes_of(&suspects));
         if let Some(pinned) = &mut self.annex.pinned {
             (pinned.undone, pinned.suspects) = (undone, suspects);

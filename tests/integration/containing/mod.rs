@@ -23,9 +23,14 @@ fn namespace() -> Namespace {
 
 /// A release with `config` that pins in one namespace. `None` on a cluster that is too old for the
 /// policy, once the chart has said so.
-pub fn install(mut config: Value) -> Option<(Release, Namespace)> {
+pub fn install(config: Value) -> Option<(Release, Namespace)> {
+    install_also_in(&[], config)
+}
+
+fn install_also_in(others: &[&Namespace], mut config: Value) -> Option<(Release, Namespace)> {
     let (ns, home) = (namespace(), namespace());
-    config["namespaces"] = json!([ns.name()]);
+    let all = [&[&ns], others].concat();
+    config["namespaces"] = all.iter().map(|it| it.name()).collect();
     config["pinning"] = config.get("pinning").cloned().unwrap_or("all".into());
     let values = json!({"config": config, "reloader": {"rbac": {"evict": true}}}).to_string();
     if ns.cluster().minor_version() < 34 {
@@ -33,8 +38,10 @@ pub fn install(mut config: Value) -> Option<(Release, Namespace)> {
         return None;
     }
     let release = Release::install(&home, &values);
-    await_policy(&ns);
-    ns.ask_through(&home);
+    for ns in all {
+        await_policy(ns);
+        ns.ask_through(&home);
+    }
     Some((release, ns))
 }
 

@@ -195,6 +195,71 @@ fn only_the_undone_workload_may_try_whether_a_change_of_another_source_or_key_is
     other.assert_restarts(1);
 }
 
+/// Rolls `mode: bad` out to the workload, takes it back, and holds the workload there.
+fn undo_and_hold(config: &Object, canary: &Object) {
+    config.set("mode", "bad");
+    canary.await_record("the new snapshot", |it| it["pinned"]["number"] == 2);
+    canary.ns.kubectl(&["rollout", "undo", "deploy/a"]);
+    canary.await_status("waiting", "undone");
+    canary.annotate(HOLD, "true");
+}
+
+#[test]
+fn an_undone_value_halts_through_another_keys_edit_once_its_revision_is_gone() {
+    let Some((release, ns)) = install(json!({"haltOnFailure": true})) else {
+        return;
+    };
+    let _reroll = release.start();
+    let users = [deployment("a"), deployment("b").annotate(HOLD, "true")];
+    let (config, users) = running(&ns, users);
+    let (canary, other) = (&users[0], &users[1]);
+    undo_and_hold(&config, canary);
+    canary.patch(json!({"spec": {"revisionHistoryLimit": 0}}));
+    canary.roll_out();
+    eventually("the undone revision to go", || {
+        ns.kubectl(&["get", "replicasets", "-o", "name"])
+            .lines()
+            .count()
+            == 2
+    });
+    other.annotate(HOLD, None);
+    other.await_status("waiting", "halted");
+
+    config.set("extra", "1");
+
+    canary.await_status("waiting", "hold");
+    canary.settle();
+    other.assert_restarts(0);
+    config.set("mode", "fixed");
+    other.assert_restarts(1);
+}
+
+#[test]
+fn an_undone_value_halts_the_users_of_copies_through_another_keys_edit() {
+    let elsewhere = namespace();
+    let config = json!({"haltOnFailure": true, "canaryScope": "cluster"});
+    let Some((release, ns)) = install_also_in(&[&elsewhere], config) else {
+        return;
+    };
+    let _reroll = release.start();
+    let (config, canary) = running(&ns, [deployment("a")]);
+    let (copy, other) = running(&elsewhere, [deployment("b")]);
+    let (canary, other) = (&canary[0], &other[0]);
+    undo_and_hold(&config, canary);
+    copy.set("mode", "bad");
+    other.await_status("waiting", "cluster-halted");
+
+    config.set("extra", "1");
+    canary.await_status("waiting", "hold");
+    copy.set("extra", "1");
+
+    other.assert_restarts(0);
+    [&config, &copy]
+        .iter()
+        .for_each(|it| it.set("mode", "fixed"));
+    other.assert_restarts(1);
+}
+
 #[test]
 fn two_workloads_that_were_undone_from_one_value_do_not_halt_each_others_try() {
     let Some((release, ns)) = install(json!({"haltOnFailure": true})) else {

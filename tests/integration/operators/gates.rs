@@ -40,6 +40,18 @@ fn a_failed_resource_halts_the_others_across_a_restart_until_the_fix() {
 
 #[test]
 fn an_operator_that_ignores_the_request_halts_nobody() {
+    ignore_a_request_after(|_| {});
+}
+
+#[test]
+fn a_scale_down_just_before_an_ignored_request_is_no_verdict_on_the_content() {
+    ignore_a_request_after(|main| {
+        main.pod(1).delete();
+        main.await_pods_seen();
+    });
+}
+
+fn ignore_a_request_after(prelude: impl FnOnce(&Database)) {
     let (ns, tls, main) = scene();
     main.object.annotate("reroll/canary", "first");
     let web = ns.create(deployment("web").auto().env_from(&tls));
@@ -47,6 +59,7 @@ fn an_operator_that_ignores_the_request_halts_nobody() {
     let launch = launch(&ns, main.object.kind, "object")
         .args(&["--halt-on-failure", "--rollout-timeout=1s"]);
     let _reroll = launch.adopting([&main.object, &web]);
+    prelude(&main);
 
     tls.set("cert", "b");
 
