@@ -214,7 +214,14 @@ fn unused_value(state: &WorkloadState, now: Timestamp, value_at: impl Fn(&str) -
         let time = later(whole_seconds(now), Duration::from_secs(seconds));
         value_at(&time.to_string())
     };
-    let taken = (0..60).find(|it| state.workload.has_marker(&value_after(*it)));
+    // The marker of an undone restart would bring back that revision, with its snapshots.
+    let last = state
+        .notes
+        .last
+        .as_ref()
+        .and_then(|it| it.marker.as_deref());
+    let is_taken = |value: &str| state.workload.has_marker(value) || last == Some(value);
+    let taken = (0..60).rfind(|it| is_taken(&value_after(*it)));
     value_after(taken.map_or(0, |seconds| seconds + 1)).into()
 }
 

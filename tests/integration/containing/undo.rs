@@ -76,13 +76,14 @@ fn each_kind_and_strategy_returns_to_exactly_the_template_before() {
         return;
     };
     let _reroll = release.start();
+    // As after restarts in quick succession, the next marker cannot be the present time.
+    let ahead = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() + 50).unwrap();
+    let restarted = json!({"metadata": {"annotations": {RESTARTED_AT: ahead}}});
+    let by_time = deployment("time").annotate(STRATEGY, "rollout-restart");
     for (name, workload) in [
+        ("time", by_time.spec(json!({"template": restarted}))),
         ("web", deployment("web")),
         ("vars", deployment("vars").annotate(STRATEGY, "env-vars")),
-        (
-            "time",
-            deployment("time").annotate(STRATEGY, "rollout-restart"),
-        ),
         ("db", stateful_set("db")),
     ] {
         let (config, workload) = ns.app(pinned(workload));
@@ -103,6 +104,8 @@ fn each_kind_and_strategy_returns_to_exactly_the_template_before() {
             workload.roll_out();
             await_modes(&workload, &["good"]);
         }
+        // The first revision, three restarts and two undos.
+        assert_eq!(workload.settle()["pinned"]["number"], 6, "{name}");
     }
 }
 
