@@ -36,8 +36,6 @@ impl Pass<'_> {
             deploy.replaces = None;
         }
         let progress = self.state.templates.progress(&workload);
-        // A deploy of the fix for a failed restart is not timed: that failure has been reported, and
-        // the others are held either way.
         let has_failed = |last: &LastRestart| last.outcome == Outcome::Failed;
         let is_fix = deploy.telling && self.state.notes.last.as_deref().is_some_and(has_failed);
         let is_blocked = workload.status.is_untried && self.state.templates.is_reported(&workload);
@@ -52,8 +50,7 @@ impl Pass<'_> {
                 "a pod is not ready, and must be deleted",
             );
         }
-        let began = Some(deploy.at).filter(|_| !is_fix);
-        if !deploy.is_open() || !self.advance(deploy, progress, began) {
+        if !deploy.is_open() || !self.advance(deploy, progress, Some(deploy.at)) {
             return;
         }
         let last = self.state.notes.last.as_deref_mut();

@@ -167,3 +167,34 @@ fn undoing_a_failed_deploy_keeps_the_others_halted() {
     other.assert_restarts(0);
     other.await_status("waiting", "halted");
 }
+
+#[test]
+fn a_deploy_of_a_fix_that_never_ends_does_not_hold_up_another_sources_users() {
+    let ns = Namespace::new();
+    let (config, canary) = running_app(&ns, deployment("a"));
+    let second = ns.create(config_map("second").data("level", "1"));
+    let both = deployment("b").auto().env_from(&config).env_from(&second);
+    let other = deployment("c").auto().env_from(&second);
+    let [both, other] = [both, other].map(|it| ns.create(it));
+    both.roll_out_long_ago();
+    other.roll_out_long_ago();
+    let flags = [HALT, "--rollout-timeout=3s"];
+    let _reroll = ns.reroll().args(&flags).adopting([&canary, &both, &other]);
+    config.set("mode", "bad");
+    canary.await_outcome("failed");
+    for workload in [&canary, &both] {
+        workload.annotate(HOLD, "true");
+        workload.settle();
+    }
+    config.set("mode", "fixed");
+    canary.await_waiting("hold");
+    canary.edit(|it| it.annotate_template("checksum/config", "fixed"));
+    canary.await_record("the deploy", |it| it["deploy"].is_object());
+    both.annotate(HOLD, None);
+    both.settle();
+
+    second.set("level", "2");
+
+    other.assert_restarts(1);
+    both.assert_restarts(0);
+}
