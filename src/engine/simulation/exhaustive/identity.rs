@@ -17,14 +17,14 @@ use super::world::EditSet;
 pub const FIRST_ARRIVAL: u64 = 7_770_000_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Identity {
+pub struct StateKey {
     /// All but what matters only to a later incident.
     pub present: u128,
     pub standby: Option<u128>,
     pub happened: EditSet,
 }
 
-impl Identity {
+impl StateKey {
     /// The same state, with the incidents `crash_and_takeover` used up. It has no move that this one
     /// lacks, so it needs no search of its own.
     pub fn without_spare_leaders(self, crash_and_takeover: EditSet) -> Self {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::bound::{Bound, Incident};
-use super::identity::Identity;
+use super::identity::StateKey;
 use super::oracle::Judgement;
 use super::story::Narrator;
 use super::system::{Move, System};
@@ -31,7 +31,7 @@ pub fn explore(bound: &Bound) -> Result<usize, String> {
 
 struct Search<'a> {
     bound: &'a Bound,
-    seen: HashSet<Identity>,
+    seen: HashSet<StateKey>,
     states: usize,
     history: Vec<Move>,
 }
@@ -58,7 +58,7 @@ impl Search<'_> {
         Ok(())
     }
 
-    fn is_new(&mut self, state: Identity) -> bool {
+    fn is_new(&mut self, state: StateKey) -> bool {
         if !self.seen.insert(state) {
             return false;
         }

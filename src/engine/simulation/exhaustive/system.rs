@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::bound::{Bound, Incident, SOURCES, WORKLOADS};
-use super::identity::{Identity, digest};
+use super::identity::{StateKey, digest};
 use super::oracle::{Grounds, Judgement, Oracle};
 use super::replica::{ModelReplica, STREAMS, streams_of};
 use super::story::Narrator;
@@ -133,7 +133,7 @@ impl System {
         system
     }
 
-    pub fn identity(&self) -> Identity {
+    pub fn identity(&self) -> StateKey {
         // No `..`, so that a new field cannot be forgotten.
         let Self {
             world,
@@ -151,7 +151,7 @@ impl System {
         } = self;
         let under_way = (requests, replies, evictions, lagging);
         let counters = (timers_left, mishaps_left, has_changed_leader);
-        Identity {
+        StateKey {
             present: digest(&(world, leader, under_way, counters, oracle)),
             standby: standby.as_ref().map(digest),
             happened: *happened,
