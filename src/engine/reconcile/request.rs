@@ -14,11 +14,11 @@ use crate::pace::{CLOCK_TOLERANCE, later, whole_seconds};
 
 impl Pass<'_> {
     /// Creation times are whole seconds, so a replacement in the second of the newest pod would
-    /// pass for old.
+    /// pass for old. We know the API server's time only to within a second, so we wait one more.
     pub(super) fn is_past_newest_pod(&mut self) -> bool {
         let newest = requested(&self.state.workload.id, self.cluster, self.now).until;
-        let next_second = Timestamp::from_second(newest.saturating_add(1)).unwrap_or_default();
-        next_second > later(self.now, CLOCK_TOLERANCE) || self.is_due(next_second)
+        let past = Timestamp::from_second(newest.saturating_add(2)).unwrap_or_default();
+        past > later(self.now, CLOCK_TOLERANCE) || self.is_due(past)
     }
 
     /// `reported` says whether the pods, and the kind's condition, are ready.

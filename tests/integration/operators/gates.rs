@@ -96,6 +96,22 @@ fn it_holds_a_slot_and_those_after_it_until_its_pods_are_back() {
 }
 
 #[test]
+fn a_request_leaves_a_second_to_spare_after_the_newest_pod_for_a_clock_that_is_ahead() {
+    let (ns, tls, main) = scene();
+    let _reroll = launch(&ns, main.object.kind, "object").adopting([&main.object]);
+    main.replace_pod(0);
+    main.await_pods_seen();
+
+    tls.set("cert", "b");
+
+    main.assert_requests(1);
+    let last = &main.object.record()["last"];
+    let at: jiff::Timestamp = last["at"].as_str().unwrap().parse().unwrap();
+    let newest = last["requested"]["until"].as_i64().unwrap();
+    assert!(at.as_second() >= newest + 2, "{last}");
+}
+
+#[test]
 fn pods_that_are_missing_at_the_request_must_be_back_before_the_rollout_is_over() {
     for missing in [&[1][..], &[0, 1]] {
         let (ns, tls, main) = scene();
