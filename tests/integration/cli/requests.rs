@@ -87,13 +87,12 @@ fn wait_fails_as_soon_as_one_rollout_fails() {
 #[test]
 fn wait_follows_a_deploy_that_fixes_a_failed_rollout() {
     let ns = Namespace::new();
-    let (config, web, _reroll) = adopted(&ns, deployment("web"), &["--rollout-timeout=1s"]);
+    let (config, web, _reroll) = adopted(&ns, deployment("web"), &[]);
     config.set("mode", "broken");
-    assert_fails(
-        ns.cli(&["wait", "deploy/web"]),
-        1,
-        &["did not finish within 1s"],
-    );
+    web.await_restarts(1);
+    web.miss_deadline();
+    web.await_outcome("failed");
+    assert_fails(ns.cli(&["wait", "deploy/web"]), 1, &["rollout-failed"]);
 
     web.annotate("reroll/hold", "true");
     web.settle();

@@ -64,7 +64,13 @@ impl Object {
         let failing = self.template();
         self.patch(json!({"spec": {"progressDeadlineSeconds": 1}}));
         let generation = self.get()["metadata"]["generation"].as_u64();
+        let began = std::time::Instant::now();
         self.await_some("the deadline to pass", || {
+            // The Deployment controller waits for so near a deadline through a rate limit that all
+            // tests share. A new label makes it look at once, and leaves the generation alone.
+            if let seconds @ 3.. = began.elapsed().as_secs() {
+                self.patch(json!({"metadata": {"labels": {"overdue": seconds.to_string()}}}));
+            }
             let mut deployment = self.get();
             // An undo can follow the failure so soon that no poll sees the condition.
             let is_undone = record_in(&deployment)["last"]["outcome"] == "reverted";
