@@ -50,7 +50,7 @@ impl Pass<'_> {
                 "a pod is not ready, and must be deleted",
             );
         }
-        if !deploy.is_open() || !self.advance(deploy, progress, Some(deploy.at)) {
+        if !deploy.is_open() || !self.advance(deploy, progress, deploy.at) {
             return;
         }
         let last = self.state.notes.last.as_deref_mut();
@@ -102,16 +102,15 @@ impl Pass<'_> {
             Delivery::Notify => return false,
         };
         let pause = workload.policy.pacing.pause_period.unwrap_or_default();
-        self.advance(last, progress, last.resumed.or(Some(later(last.at, pause))))
+        self.advance(
+            last,
+            progress,
+            last.resumed.unwrap_or(later(last.at, pause)),
+        )
     }
 
     /// Moves the outcome of an open rollout on; its timeout counts from `began`. Returns whether it has changed.
-    fn advance(
-        &mut self,
-        rollout: &mut LastRestart,
-        progress: Progress,
-        began: Option<Timestamp>,
-    ) -> bool {
+    fn advance(&mut self, rollout: &mut LastRestart, progress: Progress, began: Timestamp) -> bool {
         let timeout = self.timeout_of(Some(rollout));
         let Some(progress) = self.baked(rollout, progress) else {
             return false;
@@ -125,9 +124,7 @@ impl Pass<'_> {
             (Progress::AwaitsOwner(why), Outcome::Rolling) => {
                 self.conclude(rollout, Outcome::Owner, why)
             }
-            (Progress::Rolling, Outcome::Rolling)
-                if began.is_some_and(|began| self.is_due(later(began, timeout))) =>
-            {
+            (Progress::Rolling, Outcome::Rolling) if self.is_due(later(began, timeout)) => {
                 let obstacle = self.obstacle(rollout);
                 let why = format!("it did not finish within {}{obstacle}", friendly(timeout));
                 self.conclude(rollout, Outcome::Failed, &why)

@@ -220,10 +220,7 @@ fn an_undone_value_halts_through_another_keys_edit_once_its_revision_is_gone() {
     canary.patch(json!({"spec": {"revisionHistoryLimit": 0}}));
     canary.roll_out();
     eventually("the undone revision to go", || {
-        ns.kubectl(&["get", "replicasets", "-o", "name"])
-            .lines()
-            .count()
-            == 2
+        ns.list(REPLICA_SET).len() == 2
     });
     other.annotate(HOLD, None);
     other.await_status("waiting", "halted");

@@ -69,7 +69,7 @@ impl Object {
             // The Deployment controller waits for so near a deadline through a rate limit that all
             // tests share. A new label makes it look at once, and leaves the generation alone.
             if let seconds @ 3.. = began.elapsed().as_secs() {
-                self.patch(json!({"metadata": {"labels": {"overdue": seconds.to_string()}}}));
+                self.label("overdue", seconds.to_string().as_str());
             }
             let mut deployment = self.get();
             // An undo can follow the failure so soon that no poll sees the condition.
