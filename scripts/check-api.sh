@@ -8,6 +8,7 @@ RELEASES=(
   5dae42c6ff4a8167167f6f1aa2ee14ab832edaa0
   0c95753c56db5a6c81c1ee5c3c5e50382e59db8e
   f727c6dcdd6a91affc00de89dbaf95cd1a3fa82b
+  2047796f468fdd5cafd3ed9ab7002de3c02b5fac
 )
 VERSION=0.51.0
 
