@@ -15,9 +15,10 @@ use crate::population::Population;
 use crate::subject::{Process, Subject};
 
 const CLUSTER_SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/cluster.sh");
-const POLL: Duration = Duration::from_millis(100);
+/// A start can take under half a second, and this is the step in which it is timed.
+const POLL: Duration = Duration::from_millis(20);
 /// More CPU than this in one poll is work, not a runtime's housekeeping.
-const BUSY: Duration = Duration::from_millis(2);
+const BUSY: Duration = Duration::from_millis(1);
 const QUIET: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(900);
 

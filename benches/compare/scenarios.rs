@@ -14,7 +14,8 @@ use crate::subject::Subject;
 
 const IDLE: Duration = Duration::from_secs(10);
 const UNRELATED_EDITS: usize = 1000;
-const RESTARTS: usize = 100;
+/// A restart takes under a millisecond of CPU, so a small sample would be mostly noise.
+const RESTARTS: usize = 800;
 const LATENCY_SAMPLES: usize = 200;
 /// Lets what follows a restart, such as its Event, finish before the next is timed.
 const BREATHER: Duration = Duration::from_millis(20);
@@ -97,12 +98,13 @@ async fn unrelated_edits(run: &mut Run<'_>) -> Result<Figures> {
 /// No Deployment controller runs, so no rollout ends and no outcome is written.
 async fn restarts(run: &mut Run<'_>) -> Result<Figures> {
     let (apps, before) = (&run.stage.population.apps, run.usage()?);
-    for (turn, app) in apps.chunks(1).rev().take(RESTARTS).enumerate() {
+    let count = RESTARTS.min(apps.len());
+    for (turn, app) in apps.chunks(1).rev().take(count).enumerate() {
         time_restart(run, app, Kind::alternating(turn)).await?;
     }
     run.settle().await?;
     let used = run.usage_since(before)?;
-    let each = |total: f64| total / RESTARTS as f64;
+    let each = |total: f64| total / count as f64;
     Ok(Figures::from([
         (Figure::RestartCpu, each(millis(used.cpu))),
         (Figure::RestartRequests, each(used.requests as f64)),
