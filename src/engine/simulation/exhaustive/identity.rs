@@ -4,8 +4,9 @@
 //! in it are made alike, as neither can change a decision:
 //!
 //! - The engine numbers its inputs, and only compares those numbers. Each gives way to its rank.
-//! - The number of a workload's latest `view` is compared only with the start of a list. No event
-//!   arrives during a list here, so it is below that of every list to come, and is left out.
+//! - The number of a workload's latest `view`, and those in `Pins`, are compared only with the start
+//!   of a list. No event arrives during a list here, so they are below that of every list to come,
+//!   and are left out.
 
 use std::fmt::{self, Debug, Write};
 
@@ -42,6 +43,7 @@ struct Transcript {
     arrivals: Vec<u64>,
     /// Where the value of the latest field `view` begins.
     view_value_at: Option<usize>,
+    is_in_pins: bool,
 }
 
 impl Write for Transcript {
@@ -51,14 +53,22 @@ impl Write for Transcript {
             && piece.starts_with("777")
             && let Ok(arrival) = piece.parse()
         {
-            if self.view_value_at != Some(self.text.len()) {
+            if self.view_value_at != Some(self.text.len()) && !self.is_in_pins {
                 self.arrivals.push(arrival);
             }
             self.text.push('#');
         } else {
-            self.text.push_str(piece);
-            if piece.len() == 4 && piece == "view" {
-                self.view_value_at = Some(self.text.len() + ": ".len());
+            match piece {
+                // Half of all pieces are these, and copying one byte needs no call.
+                ": " => self.text.push(':'),
+                ", " => self.text.push(','),
+                _ => self.text.push_str(piece),
+            }
+            match piece {
+                "view" => self.view_value_at = Some(self.text.len() + ":".len()),
+                "Pins" => self.is_in_pins = true,
+                "packings" => self.is_in_pins = false,
+                _ => {}
             }
         }
         Ok(())
@@ -67,7 +77,12 @@ impl Write for Transcript {
 
 pub fn digest(state: &impl Debug) -> u128 {
     let mut transcript = Transcript::default();
+    transcript.text.reserve(1 << 16);
     write!(transcript, "{state:?}").unwrap();
+    assert!(
+        !transcript.is_in_pins,
+        "`Pins` no longer ends with `packings`"
+    );
     let mut sorted = transcript.arrivals.clone();
     sorted.sort_unstable();
     sorted.dedup();

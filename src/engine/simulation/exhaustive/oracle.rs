@@ -198,6 +198,7 @@ impl Oracle {
         &mut self,
         workload: usize,
         grounds: Grounds,
+        before: &Application,
         world: &World,
         bound: &Bound,
     ) -> Judgement {
@@ -210,7 +211,9 @@ impl Oracle {
         let poisoned = other(|it| it.is_poisoned);
         let is_poison = READS[workload].iter().any(|source| {
             let present = world.values[*source];
-            present.value == BAD && present.latest & grounds.heard != 0
+            // Its owner's deploy may have given it the value, and a restart may bring the cure.
+            let is_new = before.newest().read[*source].value != BAD;
+            present.value == BAD && present.latest & grounds.heard != 0 && is_new
         });
         let asked_for = if tab.is_released { tab.waived } else { 0 };
         if (tab.owed | asked_for) & grounds.heard == 0 {

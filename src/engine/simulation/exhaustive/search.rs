@@ -67,6 +67,9 @@ impl Search<'_> {
         let changes = changes.map(|(number, _)| 1 << number).sum();
         self.seen.insert(state.without_spare_leaders(changes));
         self.states += 1;
+        if self.states.is_multiple_of(500_000) {
+            println!("{:>8} states so far", self.states);
+        }
         true
     }
 

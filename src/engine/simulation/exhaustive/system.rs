@@ -129,6 +129,10 @@ impl System {
         if bound.incidents.contains(&Incident::Takeover) {
             system.standby = Some(Rc::new(ModelReplica::start(&system.world, false)));
         }
+        for (workload, it) in system.world.workloads.iter_mut().enumerate() {
+            it.may_be_undone =
+                bound.means.has_revisions() && bound.incidents.contains(&Incident::Undo(workload));
+        }
         system.mishaps_left = bound.mishaps;
         system
     }
@@ -470,7 +474,7 @@ impl System {
         story.write(write, fate, landed, &self.world);
         if let Some(grounds) = grounds.filter(|_| landed.is_some()) {
             self.oracle
-                .restarted(workload, grounds, &self.world, bound)?;
+                .restarted(workload, grounds, &before, &self.world, bound)?;
         }
         let reply = match (fate, landed, &write.action) {
             (_, Some(_), Action::Recreate { .. }) => {

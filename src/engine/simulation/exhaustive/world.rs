@@ -19,10 +19,11 @@ use crate::fingerprint::{Digest, Fingerprinter};
 /// A set of edits, with one bit for each.
 pub type EditSet = u16;
 
-/// An edit's version is a multiple of this. Another object's adds the count of its workload's writes.
+/// An edit's version is a multiple of this. Another object's version is that of the latest edit which
+/// its workload reads, plus the count of the workload's writes since.
 ///
-/// So versions order the writes that concern one workload, and each edit against everything. They do
-/// not order the writes to two workloads, which would keep apart histories that differ in nothing else.
+/// So versions order the edits, and all that concerns one workload. They order nothing else, which
+/// would keep apart histories that the engine cannot tell apart.
 const EPOCH: u64 = 1000;
 
 /// Each keeps its own order, and may lag behind the others.
@@ -41,6 +42,14 @@ pub struct SourceValue {
     /// The edits that led here, and the last of them.
     pub edits: EditSet,
     pub latest: EditSet,
+}
+
+impl SourceValue {
+    const FIRST: Self = Self {
+        value: FIRST,
+        edits: 0,
+        latest: 0,
+    };
 }
 
 /// A watch event.
@@ -63,8 +72,9 @@ pub struct PodSet {
 /// One template that a workload has had.
 #[derive(Clone, Debug)]
 struct Generation {
-    /// The workload, when it last had this template.
-    last_seen: Rc<StoredObject>,
+    template: Digest,
+    /// Argo's `restartAt`, when the workload last had this template.
+    restart_at: Value,
     pods: Vec<PodSet>,
     /// The ReplicaSet, if the workload is pinned.
     revision: Option<Rc<StoredObject>>,
@@ -72,9 +82,10 @@ struct Generation {
 }
 
 impl Generation {
-    fn new(last_seen: Rc<StoredObject>) -> Self {
+    fn new(workload: &Value) -> Self {
         Self {
-            last_seen,
+            template: template_of(workload),
+            restart_at: Value::Null,
             pods: Vec::new(),
             revision: None,
             snapshots: [None, None],
@@ -82,10 +93,20 @@ impl Generation {
     }
 }
 
+fn template_of(workload: &Value) -> Digest {
+    Digest::of([workload["spec"]["template"].to_string()])
+}
+
 #[derive(Clone, Debug)]
 pub struct Application {
     pub object: Rc<StoredObject>,
-    writes: u64,
+    /// The version of its latest write, or of a later edit that it reads.
+    version: u64,
+    revision_number: u64,
+    /// Its owner has an undo left.
+    pub may_be_undone: bool,
+    /// What that undo would bring back.
+    earlier: Option<Rc<StoredObject>>,
     /// Oldest first; the last is current.
     generations: Vec<Generation>,
     pub stage: RolloutStage,
@@ -128,7 +149,7 @@ impl Application {
     }
 
     pub fn can_be_undone(&self) -> bool {
-        self.generations.len() > 1
+        self.earlier.is_some()
     }
 
     pub fn awaits_snapshots(&self) -> bool {
@@ -171,16 +192,11 @@ pub struct World {
 
 impl World {
     pub fn new(fixed: Scenery) -> Self {
-        let first = SourceValue {
-            value: FIRST,
-            edits: 0,
-            latest: 0,
-        };
         let mut world = Self {
             fixed: Rc::new(fixed),
             now: "2026-01-05T12:00:00Z".parse().unwrap(),
             epoch: 0,
-            values: [first; 2],
+            values: [SourceValue::FIRST; 2],
             sources: Vec::new(),
             workloads: Vec::new(),
             news: Default::default(),
@@ -213,9 +229,12 @@ impl World {
     fn create(&mut self, workload: usize) {
         let object = self.store(objects::workload(workload, self.fixed.means), 1);
         self.workloads.push(Application {
-            generations: vec![Generation::new(object.clone())],
+            generations: vec![Generation::new(&object.json)],
             object,
-            writes: 1,
+            version: self.epoch,
+            revision_number: 0,
+            may_be_undone: false,
+            earlier: None,
             stage: RolloutStage::Rolling,
             is_evicting: false,
             saved: None,
@@ -249,6 +268,11 @@ impl World {
         json["data"][key] = value.into();
         self.sources[source] = self.source_news(source, json);
         self.news[Stream::Sources as usize].push_back(self.sources[source].clone());
+        for (it, reads) in self.workloads.iter_mut().zip(READS) {
+            if reads.contains(&source) {
+                it.version = self.epoch;
+            }
+        }
     }
 
     pub fn edit(&mut self, source: usize, value: &'static str, edit: EditSet) {
@@ -272,7 +296,7 @@ impl World {
         json: Value,
         is_deletion: bool,
     ) -> Rc<StoredObject> {
-        self.workloads[workload].writes += 1;
+        self.workloads[workload].version += 1;
         let object = self.store(json, self.version(workload));
         self.news[stream as usize].push_back(News {
             object: object.clone(),
@@ -282,15 +306,15 @@ impl World {
         object
     }
 
-    /// That of the workload's latest write, if no source has been written since.
     fn version(&self, workload: usize) -> u64 {
-        self.epoch + self.workloads[workload].writes
+        self.workloads[workload].version
     }
 
     fn publish(&mut self, workload: usize, json: Value) -> u64 {
         let object = self.announce(workload, Stream::Workloads, json, false);
         let it = &mut self.workloads[workload];
-        (it.object, it.current().last_seen) = (object.clone(), object);
+        it.current().restart_at = object.json["spec"]["restartAt"].clone();
+        it.object = object;
         self.version(workload)
     }
 
@@ -300,8 +324,9 @@ impl World {
             return;
         }
         let (now, it) = (self.now.as_second(), &mut self.workloads[workload]);
-        let (deployment, number) = (it.object.clone(), it.writes);
-        let hash = format!("{}-{number}", WORKLOADS[workload]);
+        it.revision_number += 1;
+        let (deployment, number) = (it.object.clone(), it.revision_number);
+        let hash = format!("{}-{}", WORKLOADS[workload], it.current().template);
         let mut json = match &it.current().revision {
             Some(revision) => revision.json.clone(),
             None => objects::revision(&deployment.json, &hash, now),
@@ -356,18 +381,16 @@ impl World {
             self.now.as_second().max(not_before),
             &mut self.workloads[workload],
         );
-        let mut read = self.values;
+        let mut read = [SourceValue::FIRST; 2];
         it.stage = RolloutStage::Rolling;
-        for source in READS[workload]
-            .iter()
-            .filter(|_| self.fixed.means.is_pinned())
-        {
-            let Some((value, _)) = it.current().snapshots[*source] else {
-                return;
+        for &source in READS[workload] {
+            read[source] = match it.current().snapshots[source] {
+                Some((value, _)) => value,
+                None if self.fixed.means.is_pinned() => return,
+                None => self.values[source],
             };
-            read[*source] = value;
         }
-        let name = format!("{}-{}", WORKLOADS[workload], it.writes);
+        let name = format!("{}-{}", WORKLOADS[workload], it.version);
         let pod = (self.fixed.means == Means::Request)
             .then(|| objects::pod(workload, &it.object.json, &name, created));
         let object = pod.map(|pod| self.announce(workload, Stream::Dependents, pod, false));
@@ -406,7 +429,10 @@ impl World {
         for pod in old.into_iter().filter_map(|it| it.object) {
             self.announce(workload, Stream::Dependents, pod.json.clone(), true);
         }
-        self.workloads[workload].current().pods.push(newest);
+        let it = &mut self.workloads[workload];
+        it.current().pods.push(newest);
+        it.generations
+            .retain(|it| it.revision.is_some() || !it.pods.is_empty());
         self.report(workload);
     }
 
@@ -423,15 +449,14 @@ impl World {
             || differs("/metadata/annotations/kubectl.kubernetes.io~1restartedAt");
         let has_new_template = differs("/spec/template");
         if has_new_template {
-            let template = &json["spec"]["template"];
-            let is_same = |it: &Generation| it.last_seen.json["spec"]["template"] == *template;
+            let template = template_of(&json);
+            let is_same = |it: &Generation| it.template == template;
             let generation = match it.generations.iter().position(is_same) {
                 Some(earlier) => it.generations.remove(earlier),
-                None => Generation::new(before.clone()),
+                None => Generation::new(&json),
             };
             // Argo replaces every pod that is older than `restartAt`, whatever its template.
-            let is_asked =
-                generation.last_seen.json["spec"]["restartAt"] != json["spec"]["restartAt"];
+            let is_asked = generation.restart_at != json["spec"]["restartAt"];
             needs_pods = generation.pods.is_empty() || is_asked;
             it.generations.push(generation);
             (it.stage, it.is_evicting) = (RolloutStage::Rolling, false);
@@ -443,12 +468,21 @@ impl World {
         let version = self.publish(workload, json);
         if has_new_template {
             self.publish_revision(workload);
+            self.keep_for_undo(workload, &before.json);
         }
         if needs_pods {
             self.start_pods(workload, 0);
         }
         self.report(workload);
         version
+    }
+
+    fn keep_for_undo(&mut self, workload: usize, json: &Value) {
+        if self.workloads[workload].may_be_undone {
+            let mut json = json.clone();
+            (json["status"], json["metadata"]["generation"]) = (json!({}), 1.into());
+            self.workloads[workload].earlier = Some(self.store(json, 0));
+        }
     }
 
     pub fn deploy(&mut self, workload: usize) {
@@ -462,15 +496,16 @@ impl World {
     pub fn undo(&mut self, workload: usize) -> bool {
         // Nobody undoes a restart within its second, which is all that a pod's times resolve.
         self.now += SignedDuration::from_secs(1);
-        let it = &self.workloads[workload];
-        let earlier = it.generations.iter().rev().nth(1).unwrap();
-        let (mut json, old) = (it.object.json.clone(), &earlier.last_seen.json);
+        let it = &mut self.workloads[workload];
+        it.may_be_undone = false;
+        let (mut json, old) = (it.object.json.clone(), &it.earlier.take().unwrap().json);
         json["spec"]["template"] = old["spec"]["template"].clone();
         if json["kind"] == "Deployment" {
             json["metadata"]["annotations"] = old["metadata"]["annotations"].clone();
         }
-        let were_running =
-            !earlier.pods.is_empty() && old["spec"]["restartAt"] == json["spec"]["restartAt"];
+        let has_pods = |it: &Generation| it.template == template_of(old) && !it.pods.is_empty();
+        let were_running = it.generations.iter().any(has_pods)
+            && old["spec"]["restartAt"] == json["spec"]["restartAt"];
         self.write(workload, json);
         were_running
     }
