@@ -157,6 +157,17 @@ fn a_pattern_matches_whole_names_and_a_bad_one_spoils_no_other() {
 }
 
 #[test]
+fn a_name_after_too_many_expressions_still_applies() {
+    let shop = Shop::default();
+    let expressions: String = (1..=66).map(|n| format!("(a{n}),")).collect();
+    let workload = shop.deployment(&json!({NAMED: expressions + "app"}), &json!({}));
+    let matches = ["a64", "a65", "a66", "app"].map(|name| verdict(&shop, &workload, name).is_ok());
+    assert_eq!(matches, [true, false, false, true]);
+    let reported = Vec::from_iter(workload.policy.problems.iter().map(|it| &*it.value));
+    assert_eq!(reported, ["(a65)"]);
+}
+
+#[test]
 fn only_keys_that_a_container_can_see_count() {
     let shop = Shop::default();
     let items = json!([{"key": "a", "path": "conf/a.yaml"}, {"key": "b", "path": "conf2/b.yaml"}]);

@@ -161,21 +161,24 @@ impl<'a> Reader<'a> {
         let (mut budget, mut is_over_budget) = (PatternBudget::default(), false);
         for item in self.list(place, annotation) {
             match Pattern::within(item, &mut budget) {
+                Ok(pattern) if pattern.name().is_some() => patterns.push(pattern),
                 Ok(pattern) => {
-                    expressions += usize::from(pattern.name().is_none());
-                    patterns.push(pattern);
+                    expressions += 1;
+                    if expressions <= MAX_EXPRESSIONS {
+                        patterns.push(pattern);
+                    } else if expressions == MAX_EXPRESSIONS + 1 {
+                        let why = format!(
+                            "a list takes at most {MAX_EXPRESSIONS} regular expressions, so this \
+                             one and those after it do not count"
+                        );
+                        self.report(annotation, item, why, IS_SKIPPED);
+                    }
                 }
                 Err(PatternError::OverBudget) if is_over_budget => {}
                 Err(why) => {
                     is_over_budget |= why == PatternError::OverBudget;
                     self.report(annotation, item, why, IS_SKIPPED);
                 }
-            }
-            if expressions > MAX_EXPRESSIONS {
-                patterns.pop();
-                let why = format!("a list takes at most {MAX_EXPRESSIONS} regular expressions");
-                self.report(annotation, item, why, IS_SKIPPED);
-                break;
             }
         }
         patterns.into()
