@@ -40,6 +40,19 @@ struct KnownPod {
     arrival: u64,
     /// The watch event of its creation, if we saw that.
     creation: Option<Stamp>,
+    /// The version at which we first saw it. Its creation was no later.
+    first_version: u64,
+}
+
+/// When an operator was asked, in each of the terms that a pod can be compared in. Times are Unix times.
+#[derive(Clone, Copy)]
+pub(crate) struct RequestMoment {
+    /// The creation of the newest pod that we knew of then.
+    pub newest_known: i64,
+    /// Zero if we do not know it.
+    pub version: u64,
+    /// It relies on our clock, so it counts only for a pod whose creation we did not watch.
+    pub surely_before: i64,
 }
 
 /// The pods whose labels name one workload. Anyone can set a label, so only those count whose
@@ -76,6 +89,7 @@ impl PodGroup {
         } else {
             self.pods.reserve_exact(1);
             self.pods.push(KnownPod {
+                first_version: pod.version,
                 pod,
                 arrival,
                 creation,
@@ -153,10 +167,12 @@ impl PodGroup {
         self.known_own().map(|it| &it.pod)
     }
 
-    /// Those that were created up to the Unix time `until`, or that we saw created before `version`.
-    pub fn own_from_before(&self, until: i64, version: u64) -> impl Iterator<Item = &OperatedPod> {
+    /// Those that existed before a request.
+    pub fn own_from_before(&self, request: RequestMoment) -> impl Iterator<Item = &OperatedPod> {
         let is_old = move |it: &&KnownPod| {
-            it.pod.created <= until || it.creation.is_some_and(|it| it.version < version)
+            it.pod.created <= request.newest_known
+                || it.first_version < request.version
+                || (it.creation.is_none() && it.pod.created <= request.surely_before)
         };
         self.known_own().filter(is_old).map(|it| &it.pod)
     }

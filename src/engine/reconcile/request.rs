@@ -9,15 +9,18 @@ use crate::engine::PodRequest;
 use crate::engine::cluster::Cluster;
 use crate::engine::state::WorkloadState;
 use crate::fingerprint::{OperatedPod, WorkloadId};
-use crate::index::{PodGroup, SCALE_DOWN_PATIENCE};
+use crate::index::{PodGroup, RequestMoment, SCALE_DOWN_PATIENCE};
 use crate::pace::{CLOCK_TOLERANCE, later, whole_seconds};
 
+/// Creation times are whole seconds, and we know the API server's time only to within one more.
+const SECONDS_TO_TELL_APART: i64 = 2;
+
 impl Pass<'_> {
-    /// Creation times are whole seconds, so a replacement in the second of the newest pod would
-    /// pass for old. We know the API server's time only to within a second, so we wait one more.
+    /// A replacement in the second of the newest pod would pass for old.
     pub(super) fn is_past_newest_pod(&mut self) -> bool {
         let newest = requested(&self.state.workload.id, self.cluster, self.now).until;
-        let past = Timestamp::from_second(newest.saturating_add(2)).unwrap_or_default();
+        let past = newest.saturating_add(SECONDS_TO_TELL_APART);
+        let past = Timestamp::from_second(past).unwrap_or_default();
         past > later(self.now, CLOCK_TOLERANCE) || self.is_due(past)
     }
 
@@ -144,8 +147,13 @@ fn old_pods<'a>(
     last: &LastRestart,
     cluster: &'a Cluster,
 ) -> impl Iterator<Item = &'a OperatedPod> + use<'a> {
-    let until = last.requested.map_or(last.at.as_second(), |it| it.until);
+    let asked = last.at.as_second();
     let landed_as = cluster.has_one_etcd.then_some(state.delivering.landed_as);
+    let request = RequestMoment {
+        newest_known: last.requested.map_or(asked, |it| it.until),
+        version: landed_as.unwrap_or_default(),
+        surely_before: asked - SECONDS_TO_TELL_APART,
+    };
     let group = cluster.pods.of(&state.workload.id).into_iter();
-    group.flat_map(move |it| it.own_from_before(until, landed_as.unwrap_or_default()))
+    group.flat_map(move |it| it.own_from_before(request))
 }

@@ -167,6 +167,57 @@ fn a_replaced_pod_is_passed_over_while_the_others_are_still_asked() {
 }
 
 #[test]
+fn a_pod_from_just_before_the_request_is_old_though_only_a_list_shows_it() {
+    request_during_a_gap_in_the_pods_watch(|_| {}, |_| {});
+}
+
+#[test]
+fn such_a_pod_is_still_old_if_it_was_written_again_before_the_list() {
+    // One second is for the controller's idea of the server's time.
+    let age = |main: &Database| await_age(&main.pod(1), 3);
+    request_during_a_gap_in_the_pods_watch(age, |main| {
+        for ordinal in 0..2 {
+            main.pod(ordinal).label("touched", "yes");
+        }
+    });
+}
+
+fn await_age(pod: &Object, seconds: i64) {
+    let created = pod.get()["metadata"]["creationTimestamp"].take();
+    let created: jiff::Timestamp = created.as_str().unwrap().parse().unwrap();
+    eventually("the pod to age", || {
+        jiff::Timestamp::now().as_second() >= created.as_second() + seconds
+    });
+}
+
+/// All pods are replaced unseen, before the edit. The rollout must still wait for new ones.
+fn request_during_a_gap_in_the_pods_watch(before: fn(&Database), after: fn(&Database)) {
+    let (ns, tls, main) = scene();
+    let launch = launch(&ns, main.object.kind, "object");
+    let reroll = launch.proxied().adopting([&main.object]);
+    main.await_pods_seen();
+    // Otherwise the request would wait, and the unseen pods would age meanwhile.
+    await_age(&main.pod(1), 2);
+    let (proxy, lag) = (reroll.proxy(), reroll.proxy().lag("pods"));
+    main.roll_out();
+    before(&main);
+
+    tls.set("cert", "b");
+    main.assert_requests(1);
+    after(&main);
+    let lists = proxy.inject(Match::verb(Verb::List).on("pods"), Fault::None);
+    eventually("the new list", || {
+        proxy.expire("pods");
+        lists.strikes() > 0
+    });
+    drop(lag);
+
+    main.assert_outcome("rolling");
+    main.roll_out();
+    main.object.await_outcome("succeeded");
+}
+
+#[test]
 fn a_lost_reply_asks_once() {
     let (ns, tls, main) = scene();
     let reroll = launch(&ns, main.object.kind, "object")
