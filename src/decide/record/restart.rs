@@ -208,6 +208,9 @@ pub(crate) struct Requested {
     /// How many of those had gone already.
     #[serde(default, skip_serializing_if = "is_default")]
     pub missing: usize,
+    /// The request before has taken its causes to a pod, and none of them has changed since.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tried: bool,
 }
 
 /// How a workload with the label `reroll/pin` stands.

@@ -139,14 +139,7 @@ fn restart(state: &WorkloadState, cluster: &Cluster, now: Timestamp) -> Option<(
         }),
         Delivery::Request => {
             let annotation = workload.id.kind.restart_annotation()?;
-            let mut requested = request::requested(&workload.id, cluster, now);
-            // In the middle of the restart before, a pod may be missing.
-            let earlier = notes.last.as_ref().filter(|it| it.is_open());
-            let earlier = earlier.and_then(|it| it.requested);
-            if let Some(earlier) = earlier.filter(|it| it.pods > requested.pods) {
-                (requested.pods, requested.missing) = (earlier.pods, earlier.missing);
-            }
-            last.requested = Some(requested);
+            last.requested = Some(request::next_request(state, &changes, cluster, now));
             // Without a map, the pods are annotated once the record has landed.
             let marker = annotation.map().map(|map| Marker::Entry {
                 map: map.into(),

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::Pass;
 use crate::accessor::Progress;
+use crate::decide::Change;
 use crate::decide::record::{LastRestart, Requested};
 use crate::engine::PodRequest;
 use crate::engine::cluster::Cluster;
@@ -70,9 +71,9 @@ impl Pass<'_> {
         };
         let mut all = pods(&workload.id, cluster);
         let is_untried = old_pods(self.state, last, cluster).count() == all.clone().count()
-            && last
-                .requested
-                .is_some_and(|it| it.pods.saturating_sub(it.missing) <= all.clone().count());
+            && last.requested.is_some_and(|it| {
+                !it.tried && it.pods.saturating_sub(it.missing) <= all.clone().count()
+            });
         let old = old_pods(self.state, last, cluster).next();
         let state = match (all.find(|pod| !pod.is_serving), old) {
             (Some(unready), _) => format!("pod {} is not ready", unready.name),
@@ -105,7 +106,7 @@ impl Pass<'_> {
 }
 
 /// The pods that a request made now is to replace.
-pub(super) fn requested(id: &WorkloadId, cluster: &Cluster, now: Timestamp) -> Requested {
+fn requested(id: &WorkloadId, cluster: &Cluster, now: Timestamp) -> Requested {
     let (pods, missing) = (pods(id, cluster), cluster.pods.missing(id, now));
     Requested {
         until: pods
@@ -115,7 +116,36 @@ pub(super) fn requested(id: &WorkloadId, cluster: &Cluster, now: Timestamp) -> R
             .unwrap_or_default(),
         pods: pods.count() + missing,
         missing,
+        tried: false,
     }
+}
+
+/// As [`requested`], with what a request for `changes` takes over from one that has not succeeded.
+pub(super) fn next_request(
+    state: &WorkloadState,
+    changes: &[Change],
+    cluster: &Cluster,
+    now: Timestamp,
+) -> Requested {
+    let id = &state.workload.id;
+    let mut next = requested(id, cluster, now);
+    let open = state.notes.last.as_deref().filter(|it| it.is_open());
+    let Some((last, earlier)) = open.zip(open.and_then(|it| it.requested)) else {
+        return next;
+    };
+    // In the middle of the restart before, a pod may be missing.
+    if earlier.pods > next.pods {
+        (next.pods, next.missing) = (earlier.pods, earlier.missing);
+    }
+    let has_new_pod = old_pods(state, last, cluster).count() < pods(id, cluster).count();
+    let may_be_corrected = |cause: &Change| {
+        let mut of_source = changes.iter().filter(|it| it.source == cause.source);
+        of_source.any(|it| it.overlaps(cause))
+    };
+    next.tried = last.telling
+        && (earlier.tried || has_new_pod)
+        && !last.causes(&id.namespace).iter().any(may_be_corrected);
+    next
 }
 
 /// The order for those old pods that do not carry the request yet.

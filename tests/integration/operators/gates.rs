@@ -51,6 +51,31 @@ fn a_scale_down_just_before_an_ignored_request_is_no_verdict_on_the_content() {
     });
 }
 
+#[test]
+fn an_operator_that_is_stuck_on_a_broken_pod_keeps_the_halt_until_the_bad_key_changes() {
+    let (ns, tls, main) = scene();
+    main.object.annotate("reroll/canary", "first");
+    let web = ns.create(deployment("web").auto().env_from(&tls));
+    web.roll_out_long_ago();
+    let launch = launch(&ns, main.object.kind, "object")
+        .args(&["--halt-on-failure", "--rollout-timeout=5s"]);
+    let _reroll = launch.adopting([&main.object, &web]);
+    tls.set("cert", "bad");
+    main.assert_requests(1);
+    main.replace_pod(1);
+    web.await_status("waiting", "halted");
+
+    tls.set("other", "b");
+
+    main.assert_requests(2);
+    main.object.await_outcome("failed");
+    web.assert_restarts(0);
+
+    // The operator keeps the fix from every pod, so another workload must try it.
+    tls.set("cert", "good");
+    web.assert_restarts(1);
+}
+
 fn ignore_a_request_after(prelude: impl FnOnce(&Database)) {
     let (ns, tls, main) = scene();
     main.object.annotate("reroll/canary", "first");
