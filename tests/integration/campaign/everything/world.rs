@@ -23,6 +23,7 @@ pub struct App<'a> {
     pub adopted: Moment,
     /// Its template has gone back to earlier markers since its last restart.
     pub was_taken_back: bool,
+    seen_at: Moment,
     markers: BTreeSet<String>,
 }
 
@@ -69,6 +70,7 @@ impl<'a> World<'a> {
             pods: BTreeMap::new(),
             adopted: Moment::default(),
             was_taken_back: false,
+            seen_at: Moment::default(),
             markers: BTreeSet::from([String::new()]),
         };
         let first = |slot| (slot, vec![(Moment::default(), Version::first_of(slot))]);
@@ -133,10 +135,14 @@ impl App<'_> {
         };
         let evicts =
             new.eviction.as_ref().is_some_and(is_new) && new.restarted_at != old.restarted_at;
+        // A restart and its undo leave the template as it was, and an outage can hide both.
+        let follows_outage = std::mem::replace(&mut self.seen_at, moment).outages != moment.outages;
+        let was_undone_unseen =
+            follows_outage && new.outcome == "reverted" && new.restarted_at != old.restarted_at;
         if self.markers.insert(now.template.markers.clone()) || evicts {
             self.was_taken_back = false;
             Some(Turn::Restarted(Box::new(before)))
-        } else if before.template.markers != now.template.markers {
+        } else if before.template.markers != now.template.markers || was_undone_unseen {
             self.was_taken_back = true;
             Some(Turn::TakenBack)
         } else {
