@@ -464,7 +464,9 @@ impl<'a> Oracle<'a> {
     fn clear_suspects(&mut self, workload: usize) {
         let (app, account) = (&self.world.apps[workload], &mut self.accounts[workload]);
         let is_well = app.is_whole() && !app.is_unwell() && !app.was_taken_back;
-        if is_well && account.flight.is_none() && app.seen.record.outcome != "rolling" {
+        // Ready pods prove nothing to reroll until the workload's controller has reported them.
+        let is_open = ["rolling", "failed"].contains(&app.seen.record.outcome.as_str());
+        if is_well && account.flight.is_none() && !is_open {
             account.suspects.clear();
         }
     }

@@ -146,7 +146,8 @@ impl App<'_> {
             self.was_taken_back = true;
             Some(Turn::TakenBack)
         } else {
-            (old.outcome == "rolling" && new.outcome == "succeeded").then_some(Turn::Passed)
+            let was_open = ["rolling", "failed"].contains(&old.outcome.as_str());
+            (was_open && new.outcome == "succeeded").then_some(Turn::Passed)
         }
     }
 }
