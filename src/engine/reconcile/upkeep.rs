@@ -187,6 +187,8 @@ impl Pass<'_> {
                 why: refusal.why.clone(),
                 counter: state.record.shown_counter(),
             });
+            // Only a newer record takes that Event back, also if the wait ends without a restart.
+            state.record.outdate();
         }
     }
 }

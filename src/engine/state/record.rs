@@ -164,6 +164,13 @@ impl StoredRecord {
             .is_some_and(|newest| Some(newest.text) == self.shown)
     }
 
+    /// Makes a write due even if nothing else would be different.
+    pub fn outdate(&mut self) {
+        if let Some(newest) = &mut self.newest {
+            newest.body.wait = Digest::ONES;
+        }
+    }
+
     pub fn is_blank(&self) -> bool {
         self.newest.is_none()
     }

@@ -115,6 +115,19 @@ fn auto_reload_all_is_quiet_about_a_protected_workload_until_its_restart_is_due(
 
 #[test]
 fn a_record_catches_up_soon_after_mutating_admission_has_gone() {
+    remove_admission_during_a_wait(|_, _| {}, "waiting", "hold");
+}
+
+#[test]
+fn a_wait_that_only_an_event_told_of_is_taken_back_when_the_source_changes_back() {
+    let change_back = |config: &Object, held: &Object| {
+        config.set("mode", "a");
+        held.await_event("RestartSkipped");
+    };
+    remove_admission_during_a_wait(change_back, "current", "");
+}
+
+fn remove_admission_during_a_wait(before: fn(&Object, &Object), state: &str, reason: &str) {
     let cluster = Cluster::private();
     let ns = Namespace::on(&cluster);
     let (config, held) = mutated(&ns, deployment("held").annotate(HOLD, "true"));
@@ -123,11 +136,12 @@ fn a_record_catches_up_soon_after_mutating_admission_has_gone() {
     cluster.install_mutating_webhook();
     config.set("mode", "b");
     held.await_status("waiting", "refused");
+    before(&config, &held);
 
     let webhooks = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
     ns.api().delete(webhooks).ok();
 
-    held.await_status("waiting", "hold");
+    held.await_status(state, reason);
     assert!(!held.is_mutated());
 }
 
