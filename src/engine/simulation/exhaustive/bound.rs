@@ -109,6 +109,8 @@ pub struct Bound {
     pub most_incidents: u32,
     /// How many lags, lost requests and lost replies one history may have.
     pub mishaps: u8,
+    /// States are told apart even by what no decision depends on.
+    pub is_exact: bool,
 }
 
 impl Bound {
@@ -122,6 +124,7 @@ impl Bound {
             incidents: incidents.into(),
             most_incidents: u32::MAX,
             mishaps,
+            is_exact: false,
         }
     }
 

@@ -1,26 +1,28 @@
 //! Says when two states are the same, so that the search goes on from only one of them.
 //!
-//! The derived `Debug` text of a state holds every field, also one that is added later. Two things
-//! in it are made alike, as neither can change a decision:
-//!
-//! - The engine numbers its inputs, and only compares those numbers. Each gives way to its rank.
-//! - The number of a workload's latest `view`, and those in `Pins`, are compared only with the start
-//!   of a list. No event arrives during a list here, so they are below that of every list to come,
-//!   and are left out.
+//! The derived `Debug` text of a state holds every field, also one that is added later. The tables
+//! here take out of it what no later decision can depend on. They go by the names of fields, so a
+//! renamed field only makes the search longer. A test shows that they hide no state of the cluster.
 
-use std::fmt::{self, Debug, Write};
+use std::fmt::{Debug, Write};
+use std::ops::Range;
 
+use memchr::memmem;
 use sha2::{Digest, Sha256};
 
 use super::world::EditSet;
 
-/// Where the engine starts counting, so that its numbers look like no others.
+/// Where the engine starts counting its inputs, so that those numbers look like no others.
 pub const FIRST_ARRIVAL: u64 = 7_770_000_000_000;
+const ARRIVAL_PREFIX: &str = "777000000";
+const ARRIVAL_LENGTH: usize = 13;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct StateKey {
-    /// All but what matters only to a later incident.
-    pub present: u128,
+    /// The cluster, and what the oracle remembers.
+    pub cluster: u128,
+    /// The leader, and what is under way.
+    pub leader: u128,
     pub standby: Option<u128>,
     pub happened: EditSet,
 }
@@ -37,66 +39,126 @@ impl StateKey {
     }
 }
 
-#[derive(Default)]
-struct Transcript {
-    text: String,
-    arrivals: Vec<u64>,
-    /// Where the value of the latest field `view` begins.
-    view_value_at: Option<usize>,
-    is_in_pins: bool,
+/// The text before a value that is left out, and the text after it.
+pub type Omission = (&'static str, &'static str);
+
+const NEVER_READ: [Omission; 3] = [
+    // Only metrics are made of it.
+    ("counts: Counts {", "effects: "),
+    // It orders namespaces, and there is one.
+    ("served: ", " "),
+    // The arrival before it already names the event.
+    ("foreign_record: Some(Stamp { arrival: #, version: ", " "),
+];
+
+/// These are read only while a write, or its controller's report on it, is under way.
+pub const SPENT_AT_REST: [Omission; 3] = [
+    ("Writes { began: ", ","),
+    ("spec_generation: ", ","),
+    ("last_reports: {", "}"),
+];
+
+pub const ONLY_FOR_OPERATORS: Omission = ("landed_as: ", ",");
+
+/// What the number of an input stands for. The engine only compares these numbers.
+#[derive(Clone, Copy, PartialEq)]
+enum ArrivalRole {
+    /// It is compared only with the start of a list. No event arrives during a list here.
+    Spent,
+    /// When a source changed, or the latest input of all.
+    Change,
+    /// When a source was last read afresh.
+    Confirmation,
+    /// Since when a workload needs its sources read afresh.
+    Need,
+    Other,
 }
 
-impl Write for Transcript {
-    /// A number, and the name of a field, each come in one piece.
-    fn write_str(&mut self, piece: &str) -> fmt::Result {
-        if piece.len() == 13
-            && piece.starts_with("777")
-            && let Ok(arrival) = piece.parse()
+impl ArrivalRole {
+    fn between(before: &str, after: &str) -> Self {
+        let follows = |names: &[&str]| names.iter().any(|it| before.ends_with(it));
+        if follows(&["view: ", "list_began: "]) {
+            Self::Spent
+        } else if follows(&["confirmed: "]) {
+            Self::Confirmation
+        } else if follows(&["request: ", "foreign_record: Some(Stamp { arrival: "]) {
+            Self::Need
+        } else if follows(&["PendingChange { stamp: Stamp { arrival: "])
+            || after.starts_with(", confirmed: ")
+            || after.starts_with(", has_one_etcd: ")
         {
-            if self.view_value_at != Some(self.text.len()) && !self.is_in_pins {
-                self.arrivals.push(arrival);
-            }
-            self.text.push('#');
+            Self::Change
         } else {
-            match piece {
-                // Half of all pieces are these, and copying one byte needs no call.
-                ": " => self.text.push(':'),
-                ", " => self.text.push(','),
-                _ => self.text.push_str(piece),
-            }
-            match piece {
-                "view" => self.view_value_at = Some(self.text.len() + ":".len()),
-                "Pins" => self.is_in_pins = true,
-                "packings" => self.is_in_pins = false,
-                _ => {}
-            }
+            Self::Other
         }
-        Ok(())
+    }
+
+    fn is_compared_with(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Other, _) | (_, Self::Other) => true,
+            (Self::Confirmation, Self::Need) | (Self::Need, Self::Confirmation) => true,
+            _ => false,
+        }
     }
 }
 
-pub fn digest(state: &impl Debug) -> u128 {
-    let mut transcript = Transcript::default();
-    transcript.text.reserve(1 << 16);
-    write!(transcript, "{state:?}").unwrap();
-    assert!(
-        !transcript.is_in_pins,
-        "`Pins` no longer ends with `packings`"
-    );
-    let mut sorted = transcript.arrivals.clone();
-    sorted.sort_unstable();
-    sorted.dedup();
-    let mut hasher = Sha256::new_with_prefix(&transcript.text);
-    for arrival in &transcript.arrivals {
-        hasher.update(sorted.binary_search(arrival).unwrap().to_be_bytes());
+/// `omitted` is left out besides [`NEVER_READ`]. With `None` nothing is, and the order of all
+/// arrivals counts.
+pub fn digest(state: &impl Debug, omitted: Option<&[Omission]>) -> u128 {
+    let mut full = String::with_capacity(1 << 16);
+    write!(full, "{state:?}").unwrap();
+
+    let (mut text, mut arrivals) = (String::with_capacity(full.len()), Vec::new());
+    let pins = places_of(("pins: Pins {", "packings: "), &full).next();
+    let mut copied = 0;
+    for start in memmem::find_iter(full.as_bytes(), ARRIVAL_PREFIX) {
+        let (before, end) = (&full[copied..start], start + ARRIVAL_LENGTH);
+        let role = match omitted {
+            Some(_) if pins.iter().any(|it| it.contains(&start)) => ArrivalRole::Spent,
+            Some(_) => ArrivalRole::between(before, &full[end..]),
+            None => ArrivalRole::Other,
+        };
+        if role != ArrivalRole::Spent {
+            arrivals.push((role, full[start..end].parse::<u64>().unwrap()));
+        }
+        text.extend([before, "#"]);
+        copied = end;
+    }
+    text.push_str(&full[copied..]);
+
+    let omissions = omitted
+        .into_iter()
+        .flat_map(|it| it.iter().chain(&NEVER_READ));
+    let mut gaps = Vec::from_iter(omissions.flat_map(|it| places_of(*it, &text)));
+    gaps.sort_unstable_by_key(|gap| gap.start);
+    let (mut hasher, mut hashed) = (Sha256::new(), 0);
+    for gap in gaps {
+        hasher.update(&text[hashed..gap.start]);
+        hashed = gap.end;
+    }
+    hasher.update(&text[hashed..]);
+
+    for (place, (role, arrival)) in arrivals.iter().enumerate() {
+        let earlier = arrivals[..place].iter();
+        for (_, other) in earlier.filter(|it| role.is_compared_with(it.0)) {
+            hasher.update([arrival.cmp(other) as u8]);
+        }
     }
     u128::from_be_bytes(hasher.finalize()[..16].try_into().unwrap())
+}
+
+fn places_of((before, after): Omission, text: &str) -> impl Iterator<Item = Range<usize>> {
+    memmem::find_iter(text.as_bytes(), before).map(move |at| {
+        let start = at + before.len();
+        start..start + memmem::find(&text.as_bytes()[start..], after.as_bytes()).unwrap()
+    })
 }
 
 #[test]
 fn only_the_order_of_arrivals_tells_states_apart() {
     let of = |offsets: [u64; 2], other: u64| {
-        digest(&(offsets.map(|offset| FIRST_ARRIVAL + offset), other))
+        let arrivals = offsets.map(|offset| FIRST_ARRIVAL + offset);
+        digest(&(arrivals, other), Some(&[]))
     };
     assert_eq!(of([1, 2], 0), of([5, 9], 0));
     assert_ne!(of([1, 2], 0), of([2, 1], 0));

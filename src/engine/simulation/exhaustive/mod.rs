@@ -23,8 +23,10 @@ fn check(bounds: impl IntoIterator<Item = Bound>) {
     for bound in bounds {
         let began = Instant::now();
         match search::explore(&bound) {
-            Ok(states) => println!(
-                "{states:>8} states in {:>4} s: {bound}",
+            Ok(coverage) => println!(
+                "{:>8} states, {} of the cluster, in {} s: {bound}",
+                coverage.states,
+                coverage.clusters.len(),
                 began.elapsed().as_secs()
             ),
             Err(story) => panic!("{story}"),
@@ -92,6 +94,24 @@ fn a_rollback_is_noticed_while_the_reply_to_a_record_lags() {
     check([Bound::new(Means::Pinned, 1, &[Edit(TWO, "good"), Undo(DB)])]);
 }
 
+#[test]
+fn merging_states_hides_no_state_of_the_cluster() {
+    let incidents = [Edit(ONE, BAD), Deploy(API), Release(WEB), Takeover];
+    for merged in [
+        Bound::new(Means::Annotation, 0, &incidents),
+        Bound::new(Means::Pinned, 0, &[Edit(ONE, BAD), Undo(API), Crash]),
+        Bound::new(Means::Request, 1, &[Edit(TWO, "good"), Crash]),
+    ] {
+        let exact = Bound {
+            is_exact: true,
+            ..merged.clone()
+        };
+        let [few, all] = [&merged, &exact].map(|it| search::explore(it).unwrap());
+        assert!(few.states < all.states, "nothing was merged: {merged}");
+        assert!(few.clusters == all.clusters, "{merged}");
+    }
+}
+
 fn large_bounds(means: Means) -> Vec<Bound> {
     let (bad, fix, other) = (Edit(ONE, BAD), Edit(ONE, "fixed"), Edit(TWO, "good"));
     let bound = |mishaps, incidents: &[_]| Bound::new(means, mishaps, incidents);
@@ -150,13 +170,14 @@ whole_bounds! {
     the_whole_bound_with_undo: PinnedWithUndo,
 }
 
-/// Every kind of incident in one history, or as many as `REROLL_MODEL_INCIDENTS` says.
+/// Every kind of incident in one history. `docs/promises.md` explains the variables.
 fn whole_bound(means: Means) -> Bound {
     let edits = [Edit(ONE, BAD), Edit(ONE, "fixed"), Edit(TWO, "good")];
     let others = [Deploy(API), Undo(API), Release(WEB), Crash, Takeover];
     let most = std::env::var("REROLL_MODEL_INCIDENTS");
     Bound {
         most_incidents: most.map_or(u32::MAX, |it| it.parse().unwrap()),
+        is_exact: std::env::var_os("REROLL_MODEL_EXACT").is_some(),
         ..Bound::new(means, 0, &[&edits[..], &others].concat())
     }
 }

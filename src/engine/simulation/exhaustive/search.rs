@@ -11,17 +11,24 @@ use super::system::{Move, System};
 /// The incidents and mishaps are few, so only an engine that never rests gets this far.
 const LONGEST_HISTORY: usize = 300;
 
-/// Returns the number of states, or the story of a history that breaks a property. The story needs
-/// each of its incidents and mishaps.
-pub fn explore(bound: &Bound) -> Result<usize, String> {
+#[derive(Default)]
+pub struct Coverage {
+    pub states: usize,
+    /// Those states, less what reroll holds in memory.
+    pub clusters: HashSet<u128>,
+}
+
+/// An error is the story of a history that breaks a property. The story needs each of its incidents
+/// and mishaps.
+pub fn explore(bound: &Bound) -> Result<Coverage, String> {
     let mut search = Search {
         bound,
         seen: HashSet::new(),
-        states: 0,
+        coverage: Coverage::default(),
         history: Vec::new(),
     };
     let Err(violation) = search.go_on(System::new(bound)) else {
-        return Ok(search.states);
+        return Ok(search.coverage);
     };
     for smaller in search.bound_of_history().smaller() {
         explore(&smaller)?;
@@ -32,7 +39,7 @@ pub fn explore(bound: &Bound) -> Result<usize, String> {
 struct Search<'a> {
     bound: &'a Bound,
     seen: HashSet<StateKey>,
-    states: usize,
+    coverage: Coverage,
     history: Vec<Move>,
 }
 
@@ -41,7 +48,7 @@ impl Search<'_> {
     fn go_on(&mut self, mut system: System) -> Judgement {
         let depth = self.history.len();
         // While a conduit delivers promptly, little can come between, so those states are not compared.
-        while system.prompt_conduit().is_some() || self.is_new(system.identity()) {
+        while system.prompt_conduit().is_some() || self.is_new(system.identity(self.bound)) {
             let moves = system.moves(self.bound);
             let Some((last, others)) = moves.split_last() else {
                 break;
@@ -66,9 +73,10 @@ impl Search<'_> {
         let changes = incidents.filter(|it| matches!(it.1, Incident::Crash | Incident::Takeover));
         let changes = changes.map(|(number, _)| 1 << number).sum();
         self.seen.insert(state.without_spare_leaders(changes));
-        self.states += 1;
-        if self.states.is_multiple_of(500_000) {
-            println!("{:>8} states so far", self.states);
+        self.coverage.clusters.insert(state.cluster);
+        self.coverage.states += 1;
+        if self.coverage.states.is_multiple_of(500_000) {
+            println!("{:>8} states so far", self.coverage.states);
         }
         true
     }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::bound::{Bound, Incident, SOURCES, WORKLOADS};
-use super::identity::{StateKey, digest};
+use super::bound::{Bound, Incident, Means, SOURCES, WORKLOADS};
+use super::identity::{ONLY_FOR_OPERATORS, SPENT_AT_REST, StateKey, digest};
 use super::oracle::{Grounds, Judgement, Oracle};
 use super::replica::{ModelReplica, STREAMS, streams_of};
 use super::story::Narrator;
@@ -137,7 +137,7 @@ impl System {
         system
     }
 
-    pub fn identity(&self) -> StateKey {
+    pub fn identity(&self, bound: &Bound) -> StateKey {
         // No `..`, so that a new field cannot be forgotten.
         let Self {
             world,
@@ -155,9 +155,14 @@ impl System {
         } = self;
         let under_way = (requests, replies, evictions, lagging);
         let counters = (timers_left, mishaps_left, has_changed_leader);
+        let mut omitted = Vec::new();
+        omitted.extend(SPENT_AT_REST.iter().filter(|_| !self.lags()));
+        omitted.extend((bound.means != Means::Request).then_some(ONLY_FOR_OPERATORS));
+        let omitted = (!bound.is_exact).then_some(&*omitted);
         StateKey {
-            present: digest(&(world, leader, under_way, counters, oracle)),
-            standby: standby.as_ref().map(digest),
+            cluster: digest(&(world, oracle), None),
+            leader: digest(&(leader, under_way, counters), omitted),
+            standby: standby.as_ref().map(|it| digest(it, omitted)),
             happened: *happened,
         }
     }
