@@ -94,11 +94,8 @@ impl ArrivalRole {
     }
 
     fn is_compared_with(self, other: Self) -> bool {
-        match (self, other) {
-            (Self::Other, _) | (_, Self::Other) => true,
-            (Self::Confirmation, Self::Need) | (Self::Need, Self::Confirmation) => true,
-            _ => false,
-        }
+        let includes = |role| self == role || other == role;
+        includes(Self::Other) || (includes(Self::Confirmation) && includes(Self::Need))
     }
 }
 

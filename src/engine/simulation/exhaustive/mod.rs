@@ -23,10 +23,10 @@ fn check(bounds: impl IntoIterator<Item = Bound>) {
     for bound in bounds {
         let began = Instant::now();
         match search::explore(&bound) {
-            Ok(coverage) => println!(
+            Ok(visited) => println!(
                 "{:>8} states, {} of the cluster, in {} s: {bound}",
-                coverage.states,
-                coverage.clusters.len(),
+                visited.states,
+                visited.clusters.len(),
                 began.elapsed().as_secs()
             ),
             Err(story) => panic!("{story}"),

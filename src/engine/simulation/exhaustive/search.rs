@@ -12,7 +12,7 @@ use super::system::{Move, System};
 const LONGEST_HISTORY: usize = 300;
 
 #[derive(Default)]
-pub struct Coverage {
+pub struct Visited {
     pub states: usize,
     /// Those states, less what reroll holds in memory.
     pub clusters: HashSet<u128>,
@@ -20,15 +20,15 @@ pub struct Coverage {
 
 /// An error is the story of a history that breaks a property. The story needs each of its incidents
 /// and mishaps.
-pub fn explore(bound: &Bound) -> Result<Coverage, String> {
+pub fn explore(bound: &Bound) -> Result<Visited, String> {
     let mut search = Search {
         bound,
         seen: HashSet::new(),
-        coverage: Coverage::default(),
+        visited: Visited::default(),
         history: Vec::new(),
     };
     let Err(violation) = search.go_on(System::new(bound)) else {
-        return Ok(search.coverage);
+        return Ok(search.visited);
     };
     for smaller in search.bound_of_history().smaller() {
         explore(&smaller)?;
@@ -39,7 +39,7 @@ pub fn explore(bound: &Bound) -> Result<Coverage, String> {
 struct Search<'a> {
     bound: &'a Bound,
     seen: HashSet<StateKey>,
-    coverage: Coverage,
+    visited: Visited,
     history: Vec<Move>,
 }
 
@@ -73,10 +73,10 @@ impl Search<'_> {
         let changes = incidents.filter(|it| matches!(it.1, Incident::Crash | Incident::Takeover));
         let changes = changes.map(|(number, _)| 1 << number).sum();
         self.seen.insert(state.without_spare_leaders(changes));
-        self.coverage.clusters.insert(state.cluster);
-        self.coverage.states += 1;
-        if self.coverage.states.is_multiple_of(500_000) {
-            println!("{:>8} states so far", self.coverage.states);
+        self.visited.clusters.insert(state.cluster);
+        self.visited.states += 1;
+        if self.visited.states.is_multiple_of(500_000) {
+            println!("{:>8} states so far", self.visited.states);
         }
         true
     }
