@@ -4,7 +4,7 @@ use crate::harness::*;
 use crate::proxy::{Fault, Match, Verb};
 
 /// Runs `edits` unseen by the watch on `resource`, then forces a new list.
-fn in_a_gap(reroll: &Controller, resource: &str, edits: impl FnOnce()) {
+pub fn in_a_gap(reroll: &Controller, resource: &str, edits: impl FnOnce()) {
     let proxy = reroll.proxy();
     let lists = proxy.inject(Match::verb(Verb::List).on(resource), Fault::HoldRequest);
     // A watch that is only just opening would miss a single 410.

@@ -3,14 +3,21 @@
 use super::*;
 use crate::proxy::{Fault, Match, Verb};
 
+/// Starts reroll with the halt and `flag`, and puts a Deployment that uses `source` behind `main`.
+fn as_canary(main: &Database, source: &Object, flag: &str) -> (Object, Controller) {
+    let ns = &source.ns;
+    main.object.annotate("reroll/canary", "first");
+    let web = ns.create(deployment("web").auto().env_from(source));
+    web.roll_out_long_ago();
+    let launch = launch(ns, main.object.kind, "object").args(&["--halt-on-failure", flag]);
+    let reroll = launch.adopting([&main.object, &web]);
+    (web, reroll)
+}
+
 #[test]
 fn a_failed_resource_halts_the_others_across_a_restart_until_the_fix() {
-    let (ns, tls, main) = scene();
-    main.object.annotate("reroll/canary", "first");
-    let web = ns.create(deployment("web").auto().env_from(&tls));
-    web.roll_out_long_ago();
-    let launch = launch(&ns, main.object.kind, "object").args(&["--halt-on-failure", "--bake=1h"]);
-    let mut reroll = launch.adopting([&main.object, &web]);
+    let (_ns, tls, main) = scene();
+    let (web, mut reroll) = as_canary(&main, &tls, "--bake=1h");
 
     tls.set("cert", "bad");
     main.assert_requests(1);
@@ -53,13 +60,8 @@ fn a_scale_down_just_before_an_ignored_request_is_no_verdict_on_the_content() {
 
 #[test]
 fn an_operator_that_is_stuck_on_a_broken_pod_keeps_the_halt_until_the_bad_key_changes() {
-    let (ns, tls, main) = scene();
-    main.object.annotate("reroll/canary", "first");
-    let web = ns.create(deployment("web").auto().env_from(&tls));
-    web.roll_out_long_ago();
-    let launch = launch(&ns, main.object.kind, "object")
-        .args(&["--halt-on-failure", "--rollout-timeout=5s"]);
-    let _reroll = launch.adopting([&main.object, &web]);
+    let (_ns, tls, main) = scene();
+    let (web, _reroll) = as_canary(&main, &tls, "--rollout-timeout=5s");
     tls.set("cert", "bad");
     main.assert_requests(1);
     main.replace_pod(1);
@@ -77,13 +79,8 @@ fn an_operator_that_is_stuck_on_a_broken_pod_keeps_the_halt_until_the_bad_key_ch
 }
 
 fn ignore_a_request_after(prelude: impl FnOnce(&Database)) {
-    let (ns, tls, main) = scene();
-    main.object.annotate("reroll/canary", "first");
-    let web = ns.create(deployment("web").auto().env_from(&tls));
-    web.roll_out_long_ago();
-    let launch = launch(&ns, main.object.kind, "object")
-        .args(&["--halt-on-failure", "--rollout-timeout=1s"]);
-    let _reroll = launch.adopting([&main.object, &web]);
+    let (_ns, tls, main) = scene();
+    let (web, _reroll) = as_canary(&main, &tls, "--rollout-timeout=1s");
     prelude(&main);
 
     tls.set("cert", "b");

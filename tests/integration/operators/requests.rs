@@ -168,13 +168,13 @@ fn a_replaced_pod_is_passed_over_while_the_others_are_still_asked() {
 
 #[test]
 fn a_pod_from_just_before_the_request_is_old_though_only_a_list_shows_it() {
-    request_during_a_gap_in_the_pods_watch(|_| {}, |_| {});
+    request_during_a_gap_in_the_pods_watch(|| {}, |_| {});
 }
 
 #[test]
 fn such_a_pod_is_still_old_if_it_was_written_again_before_the_list() {
     // One second is for the controller's idea of the server's time.
-    let age = |main: &Database| await_age(&main.pod(1), 3);
+    let age = || await_clock(3);
     request_during_a_gap_in_the_pods_watch(age, |main| {
         for ordinal in 0..2 {
             main.pod(ordinal).label("touched", "yes");
@@ -182,34 +182,22 @@ fn such_a_pod_is_still_old_if_it_was_written_again_before_the_list() {
     });
 }
 
-fn await_age(pod: &Object, seconds: i64) {
-    let created = pod.get()["metadata"]["creationTimestamp"].take();
-    let created: jiff::Timestamp = created.as_str().unwrap().parse().unwrap();
-    eventually("the pod to age", || {
-        jiff::Timestamp::now().as_second() >= created.as_second() + seconds
-    });
-}
-
 /// All pods are replaced unseen, before the edit. The rollout must still wait for new ones.
-fn request_during_a_gap_in_the_pods_watch(before: fn(&Database), after: fn(&Database)) {
+fn request_during_a_gap_in_the_pods_watch(before: fn(), after: fn(&Database)) {
     let (ns, tls, main) = scene();
     let launch = launch(&ns, main.object.kind, "object");
     let reroll = launch.proxied().adopting([&main.object]);
     main.await_pods_seen();
     // Otherwise the request would wait, and the unseen pods would age meanwhile.
-    await_age(&main.pod(1), 2);
-    let (proxy, lag) = (reroll.proxy(), reroll.proxy().lag("pods"));
+    await_clock(2);
+    let lag = reroll.proxy().lag("pods");
     main.roll_out();
-    before(&main);
+    before();
 
     tls.set("cert", "b");
     main.assert_requests(1);
     after(&main);
-    let lists = proxy.inject(Match::verb(Verb::List).on("pods"), Fault::None);
-    eventually("the new list", || {
-        proxy.expire("pods");
-        lists.strikes() > 0
-    });
+    crate::relists::in_a_gap(&reroll, "pods", || {});
     drop(lag);
 
     main.assert_outcome("rolling");
