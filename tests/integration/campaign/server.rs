@@ -113,6 +113,7 @@ impl Server {
 
     /// Makes etcd forget all history before `revision`.
     pub async fn compact(&self, revision: u64) {
+        let _no_restore = self.keep_up().await;
         let etcd = std::fs::read_to_string(self.cluster.dir().join("etcd-url")).expect("etcd");
         let config = kube::Config::new(etcd.trim().parse().expect("etcd's URL"));
         let request = Request::post("/v3/kv/compaction")
@@ -120,9 +121,11 @@ impl Server {
             .expect("a request");
         let etcd = kube::Client::try_from(config).expect("a client");
         if let Err(error) = etcd.request_text(request).await {
-            // Another round may have compacted further.
+            // Another round may have compacted further, or restored an earlier revision.
             let error = format!("{error:?}");
-            assert!(error.contains("has been compacted"), "compaction: {error}");
+            let is_overtaken =
+                ["has been compacted", "future revision"].map(|it| error.contains(it));
+            assert!(is_overtaken.contains(&true), "compaction: {error}");
         }
     }
 

@@ -82,26 +82,35 @@ impl Object {
             if status["observedGeneration"].as_u64() < generation {
                 return None;
             }
+            let sets = self.replica_sets();
+            let newest = sets.last()?["metadata"]["name"].as_str()?;
+            let wanted = sets.iter().filter_map(|it| it["spec"]["replicas"].as_u64());
             // A pod that is counted later is progress, which would withdraw the failure.
-            let has_all_pods = status["replicas"].as_u64().unwrap_or(0) == self.pods_wanted();
-            let status = status.to_string();
+            let has_all_pods = status["replicas"].as_u64() == Some(wanted.sum())
+                && status["updatedReplicas"].as_u64() > Some(0);
+            let conditions = status["conditions"].to_string();
+            let has_failed = conditions.contains("ProgressDeadlineExceeded");
             // After a conflict at the start of a rollout, Kubernetes keeps the last rollout's
-            // condition and never starts the clock.
-            if status.contains("NewReplicaSetAvailable") {
+            // condition, be it success or failure, and never starts the clock.
+            let is_left_over = conditions.contains("NewReplicaSetAvailable")
+                || (has_failed && !conditions.contains(newest));
+            if is_left_over {
                 self.patch_status(json!({"conditions": null}));
             }
-            (has_all_pods && status.contains("ProgressDeadlineExceeded")).then_some(())
+            (has_all_pods && has_failed && !is_left_over).then_some(())
         });
         self.patch(json!({"spec": {"progressDeadlineSeconds": 600}}));
     }
 
-    /// Over all of a Deployment's ReplicaSets.
-    fn pods_wanted(&self) -> u64 {
-        let sets = self.ns.list(REPLICA_SET);
-        sets.iter()
-            .filter(|set| set["metadata"]["ownerReferences"][0]["name"] == self.name)
-            .filter_map(|set| set["spec"]["replicas"].as_u64())
-            .sum()
+    /// A Deployment's ReplicaSets, the newest revision last.
+    fn replica_sets(&self) -> Vec<Value> {
+        let mut sets = self.ns.list(REPLICA_SET);
+        sets.retain(|set| set["metadata"]["ownerReferences"][0]["name"] == self.name);
+        sets.sort_by_key(|set| {
+            let revision = &set["metadata"]["annotations"]["deployment.kubernetes.io/revision"];
+            revision.as_str().and_then(|it| it.parse::<u64>().ok())
+        });
+        sets
     }
 
     /// Ends a Job's pods with success, until the Job is complete.
