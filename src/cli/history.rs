@@ -166,7 +166,7 @@ impl Witnesses {
         let marker = last.marker.as_deref()?;
         let made_it = has_marker(&revision.marks, marker) && !has_marker(&earlier.marks, marker);
         let mut causes = last.causes(&revision.id.namespace).into_iter();
-        let cause = causes.find(|it| it.source == change.source && it.overlaps(change))?;
+        let cause = causes.find(|it| it.touches_same_content(change))?;
         cause.author.filter(|_| made_it)
     }
 

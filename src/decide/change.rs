@@ -116,6 +116,11 @@ impl Change {
             || self.keys.iter().any(|key| other.keys.contains(key))
     }
 
+    /// As [`Self::overlaps`], for changes that may be to different sources.
+    pub(crate) fn touches_same_content(&self, other: &Self) -> bool {
+        self.source == other.source && self.overlaps(other)
+    }
+
     /// Adds an earlier change that is still to be proven to what a rollout puts to the test. Where
     /// that has newer content of the same source, it takes on the earlier keys.
     pub(crate) fn carry_into(self, causes: &mut Vec<Self>) {

@@ -12,7 +12,9 @@ use packing::Packing;
 pub(crate) use pins::Pins;
 pub use pins::{PinObject, PinResource};
 pub use pods::OwnerTrace;
-pub(crate) use pods::{OperatedPods, PodGroup, RequestMoment, SCALE_DOWN_PATIENCE, Traced};
+pub(crate) use pods::{
+    FirstSight, OperatedPods, PodGroup, RequestMoment, SCALE_DOWN_PATIENCE, Traced,
+};
 pub use rotations::Rotations;
 pub use sources::{Lookup, Sources, Transition, WatchEvent};
 pub use users::Users;

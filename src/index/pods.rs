@@ -38,10 +38,28 @@ struct KnownPod {
     pod: OperatedPod,
     /// When we last heard of it.
     arrival: u64,
-    /// The watch event of its creation, if we saw that.
-    creation: Option<Stamp>,
+    first_sight: FirstSight,
     /// The version at which we first saw it. Its creation was no later.
     first_version: u64,
+}
+
+/// How we came to know of a pod.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum FirstSight {
+    /// The watch event of its creation.
+    Creation(Stamp),
+    /// A list that has yet to end. It may be the replacement of a pod that the list will lack.
+    OpenList,
+    Other,
+}
+
+impl KnownPod {
+    fn creation(&self) -> Option<Stamp> {
+        match self.first_sight {
+            FirstSight::Creation(stamp) => Some(stamp),
+            FirstSight::OpenList | FirstSight::Other => None,
+        }
+    }
 }
 
 /// When an operator was asked, in each of the terms that a pod can be compared in. Times are Unix times.
@@ -70,12 +88,12 @@ pub(crate) struct PodGroup {
 }
 
 impl PodGroup {
-    /// `creation` is kept only for a pod that is new to us.
+    /// `first_sight` is kept only for a pod that is new to us.
     pub fn insert(
         &mut self,
         mut pod: OperatedPod,
         arrival: u64,
-        creation: Option<Stamp>,
+        first_sight: FirstSight,
         now: Timestamp,
     ) {
         for KnownPod { pod: other, .. } in self.pods.iter().take(2) {
@@ -92,7 +110,7 @@ impl PodGroup {
                 first_version: pod.version,
                 pod,
                 arrival,
-                creation,
+                first_sight,
             });
             self.changed = now;
         }
@@ -107,9 +125,9 @@ impl PodGroup {
     }
 
     /// A Deployment makes a new pod before the old one goes, so to lose that one leaves none missing.
-    fn count_without_surge(&self) -> usize {
+    fn without_surge(&self) -> impl Iterator<Item = &KnownPod> {
         let may_surge = |pod: &OperatedPod| pod.owner.iter().any(|it| it.is_replica_set());
-        self.own().filter(|pod| !may_surge(pod)).count()
+        self.known_own().filter(move |it| !may_surge(&it.pod))
     }
 
     /// The questions that have yet to be asked. They then count as asked.
@@ -172,7 +190,7 @@ impl PodGroup {
         let is_old = move |it: &&KnownPod| {
             it.pod.created <= request.newest_known
                 || it.first_version < request.version
-                || (it.creation.is_none() && it.pod.created <= request.surely_before)
+                || (it.creation().is_none() && it.pod.created <= request.surely_before)
         };
         self.known_own().filter(is_old).map(|it| &it.pod)
     }
@@ -189,7 +207,7 @@ impl PodGroup {
 
     /// The event since which every pod is new, if we saw them all being created.
     pub fn replaced(&self) -> Option<Stamp> {
-        let creations = self.known_own().map(|it| it.creation);
+        let creations = self.known_own().map(KnownPod::creation);
         creations.min_by_key(|it| it.map(|stamp| stamp.arrival))?
     }
 
@@ -228,9 +246,13 @@ impl OperatedPods {
 
     /// How many of its pods have just gone, and have no replacement yet.
     pub fn missing(&self, workload: &WorkloadId, now: Timestamp) -> usize {
+        let left = self.of(workload).map_or(0, |it| it.without_surge().count());
+        self.count_before_loss(workload, now).saturating_sub(left)
+    }
+
+    fn count_before_loss(&self, workload: &WorkloadId, now: Timestamp) -> usize {
         let before = self.before_loss.get(workload).filter(|it| now < it.1);
-        let left = self.of(workload).map_or(0, PodGroup::count_without_surge);
-        before.map_or(0, |(wanted, _)| wanted.saturating_sub(left))
+        before.map_or(0, |(count, _)| *count)
     }
 
     pub fn entry(&mut self, workload: &WorkloadId) -> &mut PodGroup {
@@ -273,21 +295,26 @@ impl OperatedPods {
         let is_listed = |id: &&WorkloadId| id.kind == *kind && watch.covers(&id.namespace);
         for id in Vec::from_iter(self.groups.keys().filter(is_listed).cloned()) {
             self.retain(&id, |it| it.arrival >= began, now);
+            let pods = self.existing(&id).into_iter().flat_map(|it| &mut it.pods);
+            for pod in pods.filter(|it| it.first_sight == FirstSight::OpenList) {
+                pod.first_sight = FirstSight::Other;
+            }
         }
     }
 
     fn retain(&mut self, id: &WorkloadId, stays: impl Fn(&KnownPod) -> bool, now: Timestamp) {
-        let missing = self.missing(id, now);
+        let wanted = self.count_before_loss(id, now);
         let Some(group) = self.groups.get_mut(id) else {
             return;
         };
-        let before = group.count_without_surge();
+        let was_known = |it: &&KnownPod| it.first_sight != FirstSight::OpenList;
+        let before = group.without_surge().filter(was_known).count();
         group.retain(stays, now);
-        if group.count_without_surge() < before {
+        if group.without_surge().count() < before {
             self.before_loss.retain(|_, (_, until)| now < *until);
             let until = later(now, SCALE_DOWN_PATIENCE);
             self.before_loss
-                .insert(id.clone(), (before + missing, until));
+                .insert(id.clone(), (before.max(wanted), until));
         }
         if group.pods.is_empty() {
             self.groups.remove(id);

@@ -7,7 +7,7 @@ use crate::act::owners::trace;
 use crate::api::ApiError;
 use crate::engine::record_of;
 use crate::fingerprint::{Digest, Workload, WorkloadId};
-use crate::index::PodGroup;
+use crate::index::{FirstSight, PodGroup};
 use crate::watch::{List, Query};
 
 impl Session {
@@ -66,7 +66,7 @@ impl Session {
         while let Some(json) = list.next().await? {
             let pod = self.fingerprinter.operated_pod(&id.kind, &json).ok();
             if let Some(pod) = pod.filter(|pod| !pod.is_finished) {
-                group.insert(pod, 0, None, Timestamp::UNIX_EPOCH);
+                group.insert(pod, 0, FirstSight::Other, Timestamp::UNIX_EPOCH);
             }
         }
         Ok(group)

@@ -9,7 +9,7 @@ use crate::accessor::Kind;
 use crate::engine::state::{Arrival, Evidence};
 use crate::engine::{Effect, Engine, Notice};
 use crate::fingerprint::{Digest, OperatedPod, Workload, WorkloadId};
-use crate::index::{OwnerTrace, PodGroup, Resource, Stamp, Traced, Watch};
+use crate::index::{FirstSight, OwnerTrace, PodGroup, Resource, Stamp, Traced, Watch};
 use crate::pace::{Until, later};
 
 const CANNOT_LIST: &str = "reroll cannot list and watch pods; check its rights";
@@ -37,14 +37,16 @@ impl Engine {
         let joined = counts.then(|| pod.workload.clone());
         let left = self.cluster.pods.remove(&pod, joined.as_ref(), now);
         if let Some(id) = &joined {
-            // A pod that turns up ready has not just been created, but has just got its labels.
-            let creation = arrival
-                .event()
-                .filter(|_| !pod.is_serving && left.is_empty());
+            let first_sight = match arrival.event() {
+                None => FirstSight::OpenList,
+                // A pod that turns up ready has not just been created, but has just got its labels.
+                Some(_) if pod.is_serving || !left.is_empty() => FirstSight::Other,
+                Some(event) => FirstSight::Creation(event),
+            };
             self.cluster
                 .pods
                 .entry(id)
-                .insert(pod, stamp.arrival, creation, now);
+                .insert(pod, stamp.arrival, first_sight, now);
         }
         for id in left.iter().chain(&joined) {
             self.describe_by_pods(id, arrival);

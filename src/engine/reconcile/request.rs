@@ -138,10 +138,7 @@ pub(super) fn next_request(
         (next.pods, next.missing) = (earlier.pods, earlier.missing);
     }
     let has_new_pod = old_pods(state, last, cluster).count() < pods(id, cluster).count();
-    let may_be_corrected = |cause: &Change| {
-        let mut of_source = changes.iter().filter(|it| it.source == cause.source);
-        of_source.any(|it| it.overlaps(cause))
-    };
+    let may_be_corrected = |cause: &Change| changes.iter().any(|it| it.touches_same_content(cause));
     next.tried = last.telling
         && (earlier.tried || has_new_pod)
         && !last.causes(&id.namespace).iter().any(may_be_corrected);

@@ -243,7 +243,7 @@ impl WorkloadState {
             for change in self.tried_by(entry) {
                 // A verdict stands until one of its keys changes. Only this workload may try
                 // whether another key mends a failure.
-                let replaces = |it: &Change| it.source == change.source && it.overlaps(&change);
+                let replaces = |it: &Change| it.touches_same_content(&change);
                 let superseded = self.staleness.changes.iter().any(replaces)
                     || self.baseline.get(&change.source).is_none();
                 if runs

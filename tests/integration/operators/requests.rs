@@ -206,6 +206,22 @@ fn request_during_a_gap_in_the_pods_watch(before: fn(), after: fn(&Database)) {
 }
 
 #[test]
+fn pods_that_were_replaced_in_a_gap_are_not_counted_twice() {
+    let (ns, tls, main) = scene();
+    let launch = launch(&ns, main.object.kind, "object");
+    let reroll = launch.proxied().adopting([&main.object]);
+    crate::relists::in_a_gap(&reroll, "pods", || main.roll_out());
+    main.await_pods_seen();
+
+    tls.set("cert", "b");
+    main.assert_requests(1);
+
+    assert_eq!(main.object.record()["last"]["requested"]["pods"], 2);
+    main.roll_out();
+    main.object.await_outcome("succeeded");
+}
+
+#[test]
 fn a_lost_reply_asks_once() {
     let (ns, tls, main) = scene();
     let reroll = launch(&ns, main.object.kind, "object")
