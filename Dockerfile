@@ -9,7 +9,7 @@ COPY . .
 RUN --mount=type=cache,target=/build,sharing=locked \
     target="$(rustc --print host-tuple)" \
     && touch src/lib.rs src/main.rs \
-    && RUSTFLAGS='-C target-feature=+crt-static' \
+    && CARGO_BUILD_RUSTFLAGS='-C target-feature=+crt-static' \
        cargo build --release --locked --bin reroll --target "$target" --target-dir /build \
     && cp "/build/$target/release/reroll" /reroll
 

@@ -1,6 +1,7 @@
 //! Links the code that a controller runs side by side, and that which it seldom runs apart.
 //!
 //! Linux maps a program 64 KiB at a time, so code that is mixed in with what runs is resident too.
+//! And an idle controller's caches are cold, so each page that a restart touches costs time.
 
 use std::env::{VarError, var};
 use std::process::Command;

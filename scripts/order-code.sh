@@ -26,12 +26,20 @@ chmod +x "$work/reroll"
 scripts/bench.sh --reroll "$work/reroll" --scale 0.1 --rows unrelated,restart,fan-out,downtime,soak --soak-minutes 1 \
   --out "$work/results" >/dev/null
 
+# The hashes and back references in a name change with each build, and its start tells enough.
+patterns_in() {
+  sed -En "s/^fn=(_R[^']*).*/\1/p" "$1" |
+    sed -E 's/Cs[0-9a-zA-Z]+_/Cs*_/g; s/B[0-9a-zA-Z]{0,2}_/B*_/g; s/\.[0-9]+$//' | cut -c1-130 | sort -u
+}
+
+export LC_ALL=C
+dumps=("$work"/calls.*)
 {
   echo "/* Written by scripts/order-code.sh. A pattern that no longer matches costs memory, and nothing else. */"
   echo "SECTIONS { .text.often : {"
-  # The hashes in a name change with each build, and its first 70 characters tell enough.
-  cat "$work"/calls.* | sed -En "s/^fn=(_(ZN|R)[^']*).*/\1/p" |
-    sed -E 's/17h[0-9a-f]{16}E.*/17h/; s/Cs[0-9a-zA-Z]+_/Cs*_/g; s/\.[0-9]+$//' | cut -c1-70 |
-    LC_ALL=C sort -u | sed 's/.*/*(.text*.&*)/'
+  # What runs for each restart is in many dumps. It comes first, and so lies on few pages.
+  for dump in "${dumps[@]}"; do patterns_in "$dump"; done | sort | uniq -c |
+    awk -v dumps="${#dumps[@]}" '{ print ($1 * 8 >= dumps ? "first" : "second"), $2 }' | sort |
+    sed -E 's/^[a-z]+ (.*[^*])\*?$/*(.text*.\1*)/'
   echo "} } INSERT AFTER .text;"
 } >config/often-run.ld

@@ -22,7 +22,7 @@ case $target in
   *-linux-gnu)
     os=linux
     options+=(--config "target.$target.linker='${target%%-*}-linux-gnu-gcc'")
-    export RUSTFLAGS='-C target-feature=+crt-static'
+    export CARGO_BUILD_RUSTFLAGS='-C target-feature=+crt-static'
     ;;
   *-apple-darwin) os=darwin ;;
   *) die "reroll is not released for $target" ;;
