@@ -102,6 +102,7 @@ pub struct PodSummary {
 pub struct LivePods {
     /// When the oldest was created, in Unix seconds.
     pub(crate) oldest: i64,
+    pub(crate) newest: i64,
     pub(crate) ready: i64,
     /// The oldest that is not ready, with its time of creation.
     pub(crate) unready: Option<(i64, Name)>,
@@ -113,6 +114,7 @@ impl LivePods {
         let unready = pods.iter().filter(|pod| !pod.ready);
         Some(Self {
             oldest: pods.iter().map(|pod| pod.created).min()?,
+            newest: pods.iter().map(|pod| pod.created).max()?,
             ready: pods.iter().map(|pod| i64::from(pod.ready)).sum(),
             unready: unready.map(|pod| (pod.created, pod.name.clone())).min(),
         })

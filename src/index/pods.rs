@@ -185,6 +185,11 @@ impl PodGroup {
         self.known_own().map(|it| &it.pod)
     }
 
+    /// When the newest pod with the workload's labels was created, whoever owns it.
+    pub fn newest_labelled(&self) -> Option<i64> {
+        self.pods.iter().map(|it| it.pod.created).max()
+    }
+
     /// Those that existed before a request.
     pub fn own_from_before(&self, request: RequestMoment) -> impl Iterator<Item = &OperatedPod> {
         let is_old = move |it: &&KnownPod| {

@@ -124,13 +124,19 @@ impl Pass<'_> {
             (Progress::AwaitsOwner(why), Outcome::Rolling) => {
                 self.conclude(rollout, Outcome::Owner, why)
             }
-            (Progress::Rolling, Outcome::Rolling) if self.is_due(later(began, timeout)) => {
+            (Progress::Rolling, Outcome::Rolling)
+                if self.has_timed_out(rollout, later(began, timeout)) =>
+            {
                 let obstacle = self.obstacle(rollout);
                 let why = format!("it did not finish within {}{obstacle}", friendly(timeout));
                 self.conclude(rollout, Outcome::Failed, &why)
             }
             _ => false,
         }
+    }
+
+    fn has_timed_out(&mut self, rollout: &LastRestart, deadline: Timestamp) -> bool {
+        self.is_due(deadline) && !self.awaits_pods_of_request(rollout, deadline)
     }
 
     /// A new template goes through an Argo Rollout's steps, and their pauses do not count. Nor does a bake.

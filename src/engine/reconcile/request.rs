@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::Pass;
+use super::{Need, Pass};
 use crate::accessor::Progress;
 use crate::decide::Change;
-use crate::decide::record::{LastRestart, Requested};
+use crate::decide::record::{LastRestart, Outcome, Requested};
 use crate::engine::PodRequest;
 use crate::engine::cluster::Cluster;
 use crate::engine::state::WorkloadState;
@@ -51,6 +51,42 @@ impl Pass<'_> {
         }
     }
 
+    /// A broken watch shows no new pod either. So before a request counts as ignored, which lets the
+    /// content go to another workload, the pods are read afresh.
+    pub(super) fn awaits_pods_of_request(
+        &mut self,
+        last: &LastRestart,
+        deadline: Timestamp,
+    ) -> bool {
+        let can_read = self.state.workload.template.selector.is_some();
+        let check = &self.state.delivering.replacement;
+        let awaits =
+            can_read && last.telling && self.looks_ignored(last) && check.answered < deadline;
+        if awaits && !check.is_out {
+            self.decision.needs.push(Need::LivePods);
+        }
+        awaits
+    }
+
+    fn looks_ignored(&self, last: &LastRestart) -> bool {
+        let count = pods(&self.state.workload.id, self.cluster).count();
+        let has_lost_none = |it: Requested| it.pods.saturating_sub(it.missing) <= count;
+        last.requested
+            .is_some_and(|it| !it.tried && has_lost_none(it))
+            && old_pods(self.state, last, self.cluster).count() == count
+    }
+
+    /// A read that failed shows no pod, and so confirms only a watch that shows none.
+    fn has_watched_newest_pod(&self) -> bool {
+        let (id, cluster) = (&self.state.workload.id, self.cluster);
+        match &self.state.delivering.replacement.pods {
+            Some(read) => {
+                Some(read.newest) <= cluster.pods.of(id).and_then(PodGroup::newest_labelled)
+            }
+            None => pods(id, cluster).next().is_none(),
+        }
+    }
+
     /// What was asked, and what has not come of it.
     pub(super) fn obstacle_of_request(&self, last: &mut LastRestart) -> String {
         let (workload, cluster) = (&self.state.workload, self.cluster);
@@ -70,10 +106,7 @@ impl Pass<'_> {
             ""
         };
         let mut all = pods(&workload.id, cluster);
-        let is_untried = old_pods(self.state, last, cluster).count() == all.clone().count()
-            && last.requested.is_some_and(|it| {
-                !it.tried && it.pods.saturating_sub(it.missing) <= all.clone().count()
-            });
+        let is_untried = self.looks_ignored(last) && self.has_watched_newest_pod();
         let old = old_pods(self.state, last, cluster).next();
         let state = match (all.find(|pod| !pod.is_serving), old) {
             (Some(unready), _) => format!("pod {} is not ready", unready.name),
@@ -140,7 +173,7 @@ pub(super) fn next_request(
     let has_new_pod = old_pods(state, last, cluster).count() < pods(id, cluster).count();
     let may_be_corrected = |cause: &Change| changes.iter().any(|it| it.touches_same_content(cause));
     next.tried = last.telling
-        && (earlier.tried || has_new_pod)
+        && (earlier.tried || has_new_pod || last.outcome == Outcome::Failed)
         && !last.causes(&id.namespace).iter().any(may_be_corrected);
     next
 }

@@ -78,6 +78,27 @@ fn an_operator_that_is_stuck_on_a_broken_pod_keeps_the_halt_until_the_bad_key_ch
     web.assert_restarts(1);
 }
 
+#[test]
+fn a_request_does_not_pass_for_ignored_while_the_watch_of_pods_lags() {
+    let (ns, tls, main) = scene();
+    let web = ns.create(deployment("web").auto().env_from(&tls));
+    web.roll_out();
+    main.object.annotate("reroll/canary", "first");
+    let launch = launch(&ns, main.object.kind, "object").proxied();
+    let launch = launch.arg("--halt-on-failure").arg("--rollout-timeout=5s");
+    let reroll = launch.adopting([&main.object, &web]);
+    main.await_pods_seen();
+    let _lag = reroll.proxy().lag("pods");
+
+    tls.set("cert", "bad");
+    main.assert_requests(1);
+    main.replace_pod(1);
+
+    main.object.await_outcome("failed");
+    web.await_waiting("halted");
+    web.assert_restarts(0);
+}
+
 fn ignore_a_request_after(prelude: impl FnOnce(&Database)) {
     let (_ns, tls, main) = scene();
     let (web, _reroll) = as_canary(&main, &tls, "--rollout-timeout=1s");
