@@ -12,11 +12,13 @@ use serde::Deserialize;
 
 use crate::client::AGENT;
 
+use crate::population::CONTROLLER_NAMESPACE;
+
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Tally {
     /// Every request but those on a timer: the renewal of watches, and reroll's heartbeat.
     pub requests: usize,
-    /// Reads of all Secrets, as a list or as a watch that begins with the existing objects.
+    /// Reads of all Secrets in scope, as a list or as a watch that begins with the existing objects.
     pub secret_lists: usize,
 }
 
@@ -83,7 +85,8 @@ impl Entry {
         let is_heartbeat = self.verb == "patch" && self.uri.contains("/configmaps/reroll-settings");
         tally.requests += usize::from(!is_watch && !is_heartbeat);
         let lists = self.verb == "list" || self.uri.contains("sendInitialEvents=true");
-        let of_secrets = self.uri.starts_with("/api/v1/secrets");
+        let path = self.uri.split('?').next().unwrap_or_default();
+        let of_secrets = path.ends_with("/secrets") && !path.contains(CONTROLLER_NAMESPACE);
         tally.secret_lists += usize::from(lists && of_secrets && self.response_status.code == 200);
     }
 }

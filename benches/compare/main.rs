@@ -17,6 +17,7 @@ mod population;
 mod queue;
 mod run;
 mod scenarios;
+mod side_by_side;
 mod soak;
 mod subject;
 mod table;
@@ -66,6 +67,8 @@ async fn main() -> Result<()> {
     // A controller that fails late does not cost the figures that were taken before.
     let outcome = if options.rows.contains(&Row::Deploys) {
         measure_deploys(&stage, &subjects, &options, &mut results.columns).await
+    } else if options.rows.contains(&Row::SideBySide) {
+        measure_side_by_side(&stage, &subjects, options.turns, &mut results.columns).await
     } else {
         measure(&stage, &subjects, &options, &mut results.columns).await
     };
@@ -164,6 +167,23 @@ async fn measure_deploys(
         }
         let figures = deploys::measure(stage, &fleet, subject, limit).await;
         column.figures = figures.context(subject.name.clone())?;
+    }
+    Ok(())
+}
+
+async fn measure_side_by_side(
+    stage: &Stage,
+    subjects: &[Subject],
+    turns: u32,
+    columns: &mut [Column],
+) -> Result<()> {
+    side_by_side::prepare(stage).await?;
+    for turn in 1..=turns {
+        progress(&format!("measuring side by side, turn {turn}"));
+        let figures = side_by_side::measure(stage, subjects, turn).await?;
+        for (column, figures) in columns.iter_mut().zip(figures) {
+            column.add_turn(figures);
+        }
     }
     Ok(())
 }

@@ -89,6 +89,15 @@ pub struct Workload {
 }
 
 impl Workload {
+    /// Its only source is the ConfigMap that the sharers of its namespace have in common.
+    pub fn sharer(namespace: String, name: String) -> Self {
+        Self {
+            config: "shared".into(),
+            has_secret: false,
+            ..Self::app(namespace, name)
+        }
+    }
+
     /// A Deployment with a ConfigMap and a Secret of its own.
     pub fn app(namespace: String, name: String) -> Self {
         Self {

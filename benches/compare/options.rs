@@ -27,14 +27,14 @@ pub struct Options {
     /// The size of the cluster: 1 is 1,200 opted-in Deployments and 6,200 sources
     #[arg(long, default_value_t = 1.0, value_parser = scale)]
     pub scale: f64,
-    /// What to measure besides start-up and memory, which all rows but `deploys` include
+    /// What to measure besides start-up and memory, which all rows but `deploys` and `side-by-side` include
     #[arg(
         long,
         value_delimiter = ',',
         default_value = "idle,unrelated,restart,latency,fan-out,downtime"
     )]
     pub rows: Vec<Row>,
-    /// How often each controller goes through the default rows; the table has medians and ranges
+    /// How often each controller goes through the default rows, or `side-by-side`; the table has medians and ranges
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=99))]
     pub turns: u32,
     /// How long the soak lasts
@@ -90,6 +90,8 @@ pub enum Row {
     Soak,
     /// How much an install and a halt delay an unrelated deploy; runs alone, and without peers
     Deploys,
+    /// Restart, latency and fan-out of builds that take turns at every edit; runs alone, and without peers
+    SideBySide,
 }
 
 impl Options {
@@ -111,14 +113,17 @@ impl Options {
             !self.rows.contains(&Row::Queue) || self.rows.len() == 1,
             "the row queue leaves workloads that would distort the others: run it alone"
         );
-        if self.rows.contains(&Row::Deploys) {
+        for (row, name) in [(Row::Deploys, "deploys"), (Row::SideBySide, "side-by-side")] {
+            if !self.rows.contains(&row) {
+                continue;
+            }
             ensure!(
                 self.rows.len() == 1,
-                "the row deploys needs a cluster of its own: run it alone"
+                "the row {name} needs a cluster of its own: run it alone"
             );
             ensure!(
                 subjects.iter().all(|s| s.product == Product::Reroll),
-                "the row deploys measures only reroll: leave out the peers"
+                "the row {name} measures only reroll: leave out the peers"
             );
         }
         ensure!(

@@ -12,7 +12,7 @@ const FLOOR_NAMESPACE: &str = "floor";
 const LARGE_NAMESPACE: &str = "large";
 
 /// How many Deployments share one ConfigMap, at any scale. A larger one has more such groups.
-const GROUP: usize = 200;
+pub const GROUP: usize = 200;
 const FLOOR_APPS: usize = 20;
 const HELM_RELEASE_BYTES: usize = 128 * 1024;
 const LARGE_SECRETS: usize = 500;
@@ -43,11 +43,7 @@ impl Population {
             name,
         };
         let app = |n| Workload::app(namespace(n), format!("app-{n}"));
-        let sharer = |n| Workload {
-            config: "shared".into(),
-            has_secret: false,
-            ..Workload::app(namespace(n / GROUP), format!("sharer-{n}"))
-        };
+        let sharer = |n| Workload::sharer(namespace(n / GROUP), format!("sharer-{n}"));
         let twin = |workload| Workload {
             namespace: FLOOR_NAMESPACE.into(),
             opted_in: false,

@@ -39,11 +39,7 @@ pub async fn measure(stage: &Stage, subject: &Subject) -> Result<Figures> {
 /// Deployments that share one ConfigMap, in a namespace of their own.
 async fn create_users(client: &Client, count: usize) -> Result<Vec<Workload>> {
     let name = format!("queue-{count}");
-    let user = |n| Workload {
-        config: "shared".into(),
-        has_secret: false,
-        ..Workload::app(name.clone(), format!("user-{n}"))
-    };
+    let user = |n| Workload::sharer(name.clone(), format!("user-{n}"));
     let users = Vec::from_iter((0..count).map(user));
     let (namespace, config) = (
         json!({"metadata": {"name": name}}),

@@ -15,12 +15,12 @@ use crate::subject::Subject;
 const IDLE: Duration = Duration::from_secs(10);
 const UNRELATED_EDITS: usize = 1000;
 /// A restart takes under a millisecond of CPU, so a small sample would be mostly noise.
-const RESTARTS: usize = 800;
-const LATENCY_SAMPLES: usize = 200;
+pub const RESTARTS: usize = 800;
+pub const LATENCY_SAMPLES: usize = 200;
 /// Lets what follows a restart, such as its Event, finish before the next is timed.
-const BREATHER: Duration = Duration::from_millis(20);
+pub const BREATHER: Duration = Duration::from_millis(20);
 /// reroll spaces out a sixth restart of one workload in ten minutes.
-const FAN_OUT_ROUNDS: usize = 5;
+pub const FAN_OUT_ROUNDS: usize = 5;
 /// A controller that has needed this long gets no further round: noise no longer matters.
 const FAN_OUT_BUDGET: Duration = Duration::from_secs(20);
 const DOWNTIME_EDITS: usize = 20;
@@ -179,6 +179,6 @@ pub async fn time_restart(run: &Run<'_>, users: &[Workload], kind: Kind) -> Resu
     Ok(last - sent)
 }
 
-fn millis(time: Duration) -> f64 {
+pub fn millis(time: Duration) -> f64 {
     time.as_secs_f64() * 1000.0
 }
