@@ -137,8 +137,10 @@ impl App<'_> {
             new.eviction.as_ref().is_some_and(is_new) && new.restarted_at != old.restarted_at;
         // A restart and its undo leave the template as it was, and an outage can hide both.
         let follows_outage = std::mem::replace(&mut self.seen_at, moment).outages != moment.outages;
+        // The record says "failed" until the write after the undo.
+        let has_failed = ["failed", "reverted"].contains(&new.outcome.as_str());
         let was_undone_unseen =
-            follows_outage && new.outcome == "reverted" && new.restarted_at != old.restarted_at;
+            follows_outage && has_failed && new.restarted_at != old.restarted_at;
         if self.markers.insert(now.template.markers.clone()) || evicts {
             self.was_taken_back = false;
             Some(Turn::Restarted(Box::new(before)))
