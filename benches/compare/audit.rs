@@ -11,7 +11,6 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use crate::client::AGENT;
-
 use crate::population::CONTROLLER_NAMESPACE;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -11,7 +11,7 @@ use http::{HeaderValue, Method, Request};
 use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// Tells the benchmark's requests from a controller's in the audit log.
 pub const AGENT: &str = "benchmark";
@@ -48,6 +48,11 @@ impl Client {
 
     pub async fn create(&self, collection: &str, object: &Value) -> Result<()> {
         self.write(Method::POST, collection, JSON, object).await
+    }
+
+    pub async fn create_namespace(&self, name: &str) -> Result<()> {
+        let namespace = json!({"metadata": {"name": name}});
+        self.create("/api/v1/namespaces", &namespace).await
     }
 
     pub async fn replace(&self, path: &str, object: &Value) -> Result<()> {

@@ -39,10 +39,8 @@ pub struct Fleet<'a> {
 impl<'a> Fleet<'a> {
     pub async fn create(stage: &'a Stage, scale: f64) -> Result<Self> {
         let member = |namespace: &str, name, opted_in| Workload {
-            config: "shared".into(),
-            has_secret: false,
             opted_in,
-            ..Workload::app(namespace.into(), name)
+            ..Workload::sharer(namespace.into(), name)
         };
         let user = |n| member("fleet", format!("user-{n}"), true);
         let fleet = Self {
@@ -53,8 +51,7 @@ impl<'a> Fleet<'a> {
 
         let client = &stage.client;
         for name in [CONTROLLER_NAMESPACE, "fleet", "bystander"] {
-            let namespace = json!({"metadata": {"name": name}});
-            client.create("/api/v1/namespaces", &namespace).await?;
+            client.create_namespace(name).await?;
         }
         let config = fleet.users[0].source(Kind::ConfigMap);
         let manifest = config.manifest();

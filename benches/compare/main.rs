@@ -35,7 +35,7 @@ use client::Client;
 use figures::{Column, Results};
 use fleet::Fleet;
 use options::{Options, Row};
-use population::Population;
+use population::{CONTROLLER_NAMESPACE, Population};
 use run::Stage;
 use subject::Subject;
 
@@ -177,7 +177,7 @@ async fn measure_side_by_side(
     turns: u32,
     columns: &mut [Column],
 ) -> Result<()> {
-    side_by_side::prepare(stage).await?;
+    stage.client.create_namespace(CONTROLLER_NAMESPACE).await?;
     for turn in 1..=turns {
         progress(&format!("measuring side by side, turn {turn}"));
         let figures = side_by_side::measure(stage, subjects, turn).await?;

@@ -79,8 +79,7 @@ impl Population {
 
         let own = [CONTROLLER_NAMESPACE, FLOOR_NAMESPACE, LARGE_NAMESPACE];
         for name in self.namespaces.iter().map(String::as_str).chain(own) {
-            let namespace = json!({"metadata": {"name": name}});
-            client.create("/api/v1/namespaces", &namespace).await?;
+            client.create_namespace(name).await?;
         }
         let sources = self.used_sources().chain(self.unused.iter().cloned());
         all(sources.map(async |s| client.create(&s.collection(), &s.manifest()).await)).await?;

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use serde_json::json;
 use tokio::time::sleep;
 
 use crate::client::{Client, all};
@@ -41,11 +40,8 @@ async fn create_users(client: &Client, count: usize) -> Result<Vec<Workload>> {
     let name = format!("queue-{count}");
     let user = |n| Workload::sharer(name.clone(), format!("user-{n}"));
     let users = Vec::from_iter((0..count).map(user));
-    let (namespace, config) = (
-        json!({"metadata": {"name": name}}),
-        users[0].source(Kind::ConfigMap),
-    );
-    client.create("/api/v1/namespaces", &namespace).await?;
+    let config = users[0].source(Kind::ConfigMap);
+    client.create_namespace(&name).await?;
     client
         .create(&config.collection(), &config.manifest())
         .await?;

@@ -6,13 +6,12 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::json;
 use tokio::time::sleep;
 
 use crate::client::all;
 use crate::figures::{Figure, Figures, quantile};
 use crate::objects::{Kind, Workload};
-use crate::population::{CONTROLLER_NAMESPACE, GROUP};
+use crate::population::GROUP;
 use crate::run::{Run, Stage};
 use crate::scenarios::{BREATHER, FAN_OUT_ROUNDS, LATENCY_SAMPLES, RESTARTS, millis, time_restart};
 use crate::subject::Subject;
@@ -26,11 +25,6 @@ struct Side<'a> {
     sharers: Vec<Workload>,
     latencies: Vec<f64>,
     fan_outs: Vec<f64>,
-}
-
-pub async fn prepare(stage: &Stage) -> Result<()> {
-    let namespace = json!({"metadata": {"name": CONTROLLER_NAMESPACE}});
-    stage.client.create("/api/v1/namespaces", &namespace).await
 }
 
 /// The figures of one turn, in the order of `subjects`.
@@ -90,8 +84,8 @@ impl<'a> Side<'a> {
         let apps = Vec::from_iter((0..RESTARTS).map(app));
         let sharers = Vec::from_iter((0..GROUP).map(sharer));
 
-        let (client, manifest) = (&stage.client, json!({"metadata": {"name": namespace}}));
-        client.create("/api/v1/namespaces", &manifest).await?;
+        let client = &stage.client;
+        client.create_namespace(&namespace).await?;
         let own = |app: &Workload| [Kind::ConfigMap, Kind::Secret].map(|kind| app.source(kind));
         let sources = apps.iter().flat_map(own);
         let sources = sources.chain([sharers[0].source(Kind::ConfigMap)]);
