@@ -112,6 +112,7 @@ impl Pass<'_> {
     /// Moves the outcome of an open rollout on; its timeout counts from `began`. Returns whether it has changed.
     fn advance(&mut self, rollout: &mut LastRestart, progress: Progress, began: Timestamp) -> bool {
         let timeout = self.timeout_of(Some(rollout));
+        let deadline = later(began, timeout);
         let Some(progress) = self.baked(rollout, progress) else {
             return false;
         };
@@ -124,10 +125,8 @@ impl Pass<'_> {
             (Progress::AwaitsOwner(why), Outcome::Rolling) => {
                 self.conclude(rollout, Outcome::Owner, why)
             }
-            (Progress::Rolling, Outcome::Rolling)
-                if self.has_timed_out(rollout, later(began, timeout)) =>
-            {
-                let obstacle = self.obstacle(rollout);
+            (Progress::Rolling, Outcome::Rolling) if self.has_timed_out(rollout, deadline) => {
+                let obstacle = self.obstacle(rollout, deadline);
                 let why = format!("it did not finish within {}{obstacle}", friendly(timeout));
                 self.conclude(rollout, Outcome::Failed, &why)
             }
@@ -136,7 +135,36 @@ impl Pass<'_> {
     }
 
     fn has_timed_out(&mut self, rollout: &LastRestart, deadline: Timestamp) -> bool {
-        self.is_due(deadline) && !self.awaits_pods_of_request(rollout, deadline)
+        self.is_due(deadline)
+            && !self.awaits_pods_of_request(rollout, deadline)
+            && !self.awaits_proof_of_untried(rollout, deadline)
+    }
+
+    /// Whether an ordered StatefulSet's status says that no pod has had the content.
+    fn looks_untried(&self, rollout: &LastRestart) -> bool {
+        let workload = &self.state.workload;
+        rollout.evict_until.is_none()
+            && workload.status.covers(workload.generation)
+            && workload.status.is_untried
+    }
+
+    /// A rollout that was never tried lets the content go to another workload, and a broken watch
+    /// can make any rollout look so. The record is written first, because it lands only on the
+    /// status that we have seen.
+    fn awaits_proof_of_untried(&mut self, rollout: &LastRestart, deadline: Timestamp) -> bool {
+        let awaits = self.looks_untried(rollout)
+            && !self.may_count_as_untried(rollout, deadline)
+            && self.state.writes.record_refusal().is_none();
+        if awaits {
+            self.state.record.outdate();
+        }
+        awaits
+    }
+
+    fn may_count_as_untried(&self, rollout: &LastRestart, deadline: Timestamp) -> bool {
+        let settings = &self.cluster.settings;
+        let would_lift_halt = rollout.telling && settings.halt_on_failure && !settings.dry_run;
+        !would_lift_halt || self.state.writes.has_landed_since(deadline)
     }
 
     /// A new template goes through an Argo Rollout's steps, and their pauses do not count. Nor does a bake.
@@ -154,7 +182,7 @@ impl Pass<'_> {
     }
 
     /// Names the pod that an ordered StatefulSet, or an operator, has waited for until the timeout.
-    fn obstacle(&mut self, rollout: &mut LastRestart) -> String {
+    fn obstacle(&mut self, rollout: &mut LastRestart, deadline: Timestamp) -> String {
         if rollout.requested.is_some() {
             return self.obstacle_of_request(rollout);
         }
@@ -162,7 +190,7 @@ impl Pass<'_> {
         if rollout.evict_until.is_some() || !workload.status.covers(workload.generation) {
             return String::new();
         }
-        if workload.status.is_untried {
+        if self.looks_untried(rollout) && self.may_count_as_untried(rollout, deadline) {
             // No pod has had the content, so this is no verdict on it.
             rollout.telling = false;
             let notices = &mut self.state.told.notices;

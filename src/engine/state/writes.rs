@@ -115,6 +115,8 @@ pub struct Writes {
     pub began: Timestamp,
     /// The latest restart was still being sent at the rollout timeout, and so lost its slot.
     pub is_overdue: bool,
+    /// The latest write has landed.
+    has_landed: bool,
     flight: Flight,
     sending: Option<Box<Attempt>>,
     unanswered: Vec<Attempt>,
@@ -194,6 +196,11 @@ impl Writes {
             .find_map(|attempt| attempt.restart.as_ref())
     }
 
+    /// Whether our view of the workload was current at `time` or later. A write lands only then.
+    pub fn has_landed_since(&self, time: Timestamp) -> bool {
+        self.has_landed && self.began >= time
+    }
+
     pub fn has_unanswered(&self) -> bool {
         !self.unanswered.is_empty()
     }
@@ -209,7 +216,7 @@ impl Writes {
     }
 
     pub fn begin(&mut self, attempt: Attempt, now: Timestamp) {
-        self.began = now;
+        (self.began, self.has_landed) = (now, false);
         self.is_overdue &= attempt.restart.is_none();
         let recreates = matches!(attempt.action, Action::Recreate { .. });
         self.successor = attempt.action.marker().filter(|_| recreates).cloned();
@@ -367,7 +374,7 @@ impl Writes {
     }
 
     fn succeeded(&mut self, attempt: &Attempt) {
-        self.records = None;
+        (self.records, self.has_landed) = (None, true);
         if attempt.action.restarts() {
             self.forget_restart_failures();
         }

@@ -113,3 +113,32 @@ fn a_job_that_is_created_again_after_an_orphaning_deletion_owes_nothing() {
 
     assert_eq!(new.settle()["wait"], Value::Null);
 }
+
+#[test]
+fn a_rollout_does_not_pass_for_untried_while_the_watch_of_stateful_sets_lags() {
+    let ns = Namespace::new();
+    let (config, db) = running_app(&ns, stateful_set("db").annotate("reroll/canary", "first"));
+    let web = ns.create(deployment("web").auto().env_from(&config));
+    web.roll_out();
+    let unready = json!({"conditions": [{"type": "Ready", "status": "False"}]});
+    pod_handles(&db)[0].patch_status(unready);
+    db.await_that("an unready pod", |it| it["status"]["readyReplicas"] != 1);
+    let flags = [HALT, "--rollout-timeout=10s"];
+    let reroll = ns.reroll().proxied().args(&flags).adopting([&db, &web]);
+    config.set("mode", "bad");
+    db.await_restarts(1);
+    await_observed(&db);
+    db.settle();
+
+    let lag = reroll.proxy().lag("statefulsets");
+    let ready = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+    pod_handles(&db)[0].patch_status(ready);
+    await_new_pod(&db);
+
+    db.await_event("RolloutFailed");
+    web.assert_restarts(0);
+    drop(lag);
+    db.await_outcome("failed");
+    web.await_status("waiting", "halted");
+    web.assert_restarts(0);
+}

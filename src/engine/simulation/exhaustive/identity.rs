@@ -42,11 +42,13 @@ impl StateKey {
 /// The text before a value that is left out, and the text after it.
 pub type Omission = (&'static str, &'static str);
 
-const NEVER_READ: [Omission; 3] = [
+const NEVER_READ: [Omission; 4] = [
     // Only metrics are made of it.
     ("counts: Counts {", "effects: "),
     // It orders namespaces, and there is one.
     ("served: ", " "),
+    // It is read only for StatefulSets, and there is none.
+    ("has_landed: ", ","),
     // The arrival before it already names the event.
     ("foreign_record: Some(Stamp { arrival: #, version: ", " "),
 ];
