@@ -69,11 +69,11 @@ impl Pass<'_> {
     }
 
     fn looks_ignored(&self, last: &LastRestart) -> bool {
-        let count = pods(&self.state.workload.id, self.cluster).count();
-        let has_lost_none = |it: Requested| it.pods.saturating_sub(it.missing) <= count;
-        last.requested
-            .is_some_and(|it| !it.tried && has_lost_none(it))
-            && old_pods(self.state, last, self.cluster).count() == count
+        let (id, cluster) = (&self.state.workload.id, self.cluster);
+        last.requested.is_some_and(|it| {
+            let has_lost_none = it.pods.saturating_sub(it.missing) <= pods(id, cluster).count();
+            !it.tried && has_lost_none && !has_new_pod(it, id, cluster)
+        })
     }
 
     /// A read that failed shows no pod, and so confirms only a watch that shows none.
@@ -170,10 +170,9 @@ pub(super) fn next_request(
     if earlier.pods > next.pods {
         (next.pods, next.missing) = (earlier.pods, earlier.missing);
     }
-    let has_new_pod = old_pods(state, last, cluster).count() < pods(id, cluster).count();
     let may_be_corrected = |cause: &Change| changes.iter().any(|it| it.touches_same_content(cause));
     next.tried = last.telling
-        && (earlier.tried || has_new_pod || last.outcome == Outcome::Failed)
+        && (earlier.tried || has_new_pod(earlier, id, cluster) || last.outcome == Outcome::Failed)
         && !last.causes(&id.namespace).iter().any(may_be_corrected);
     next
 }
@@ -199,6 +198,12 @@ pub(super) fn pods<'a>(
     cluster: &'a Cluster,
 ) -> impl Iterator<Item = &'a OperatedPod> + Clone + use<'a> {
     cluster.pods.of(id).into_iter().flat_map(PodGroup::own)
+}
+
+/// Whether any pod is newer than those that we knew when we decided. One that a lagging watch had
+/// hidden may be from before the request, and yet have been made for the request before it.
+fn has_new_pod(request: Requested, id: &WorkloadId, cluster: &Cluster) -> bool {
+    pods(id, cluster).any(|pod| pod.created > request.until)
 }
 
 /// A pod that we heard of only after we had decided is old too, if it is from before the request.

@@ -10,7 +10,7 @@ fn as_canary(main: &Database, source: &Object, flag: &str) -> (Object, Controlle
     let web = ns.create(deployment("web").auto().env_from(source));
     web.roll_out_long_ago();
     let launch = launch(ns, main.object.kind, "object").args(&["--halt-on-failure", flag]);
-    let reroll = launch.adopting([&main.object, &web]);
+    let reroll = launch.proxied().adopting([&main.object, &web]);
     (web, reroll)
 }
 
@@ -80,13 +80,8 @@ fn an_operator_that_is_stuck_on_a_broken_pod_keeps_the_halt_until_the_bad_key_ch
 
 #[test]
 fn a_request_does_not_pass_for_ignored_while_the_watch_of_pods_lags() {
-    let (ns, tls, main) = scene();
-    let web = ns.create(deployment("web").auto().env_from(&tls));
-    web.roll_out();
-    main.object.annotate("reroll/canary", "first");
-    let launch = launch(&ns, main.object.kind, "object").proxied();
-    let launch = launch.arg("--halt-on-failure").arg("--rollout-timeout=5s");
-    let reroll = launch.adopting([&main.object, &web]);
+    let (_ns, tls, main) = scene();
+    let (web, reroll) = as_canary(&main, &tls, "--rollout-timeout=5s");
     main.await_pods_seen();
     let _lag = reroll.proxy().lag("pods");
 
@@ -97,6 +92,40 @@ fn a_request_does_not_pass_for_ignored_while_the_watch_of_pods_lags() {
     main.object.await_outcome("failed");
     web.await_waiting("halted");
     web.assert_restarts(0);
+}
+
+#[test]
+fn a_pod_that_the_watch_shows_only_after_a_second_request_keeps_the_halt() {
+    let (_ns, tls, main) = scene();
+    let (web, reroll) = as_canary(&main, &tls, "--rollout-timeout=10s");
+    main.await_pods_seen();
+    let lag = reroll.proxy().lag("pods");
+    tls.set("cert", "bad");
+    main.assert_requests(1);
+    main.replace_pod(1);
+
+    tls.set("other", "b");
+    main.assert_requests(2);
+    drop(lag);
+
+    main.object.await_outcome("failed");
+    web.assert_restarts(0);
+    web.await_status("waiting", "halted");
+}
+
+#[test]
+fn an_ignored_request_halts_the_others_if_the_pods_cannot_be_read_afresh() {
+    let (_ns, tls, main) = scene();
+    let (web, reroll) = as_canary(&main, &tls, "--rollout-timeout=1s");
+    main.await_pods_seen();
+    let lists = Match::verb(Verb::List).on("pods");
+    let _failure = reroll.proxy().inject(lists, Fault::Refuse(500));
+
+    tls.set("cert", "b");
+
+    main.object.await_outcome("failed");
+    web.assert_restarts(0);
+    web.await_status("waiting", "halted");
 }
 
 fn ignore_a_request_after(prelude: impl FnOnce(&Database)) {
