@@ -9,6 +9,7 @@ RELEASES=(
   0c95753c56db5a6c81c1ee5c3c5e50382e59db8e
   f727c6dcdd6a91affc00de89dbaf95cd1a3fa82b
   2047796f468fdd5cafd3ed9ab7002de3c02b5fac
+  374503a665ffcb08bba231d0193ef8ffc2d413ce
 )
 VERSION=0.51.0
 
