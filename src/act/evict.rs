@@ -54,7 +54,8 @@ impl Actor {
         let ahead = order.until.saturating_sub(clock::now().as_second());
         let ahead = Duration::from_secs(ahead.try_into().unwrap_or(0)).min(CLOCK_TOLERANCE);
         self.pause(NEXT_SECOND + ahead).await?;
-        let mut watcher = Watcher::new(&self.api, Query::pods_of(workload, &order.selector));
+        let watch = || Watcher::new(&self.api, Query::pods_of(workload, &order.selector));
+        let mut watcher = watch();
         let mut selected = Selected::default();
         let mut owners = Owners::new(&self.api, workload);
         let mut tally = Tally::new(order.until, order.replicas);
@@ -67,6 +68,7 @@ impl Actor {
             } else {
                 EvictionStep::Wait(Duration::MAX)
             };
+            let awaits_time = matches!(step, EvictionStep::Wait(_));
             let retry = match step {
                 EvictionStep::Done => return Ok(()),
                 EvictionStep::Evicted => {
@@ -85,6 +87,10 @@ impl Actor {
                 .unless_stopping(tokio::time::timeout(retry, watcher.next()))
                 .await?
             else {
+                // A silent watch does not show that a pod has stayed ready, so they are listed again.
+                if awaits_time {
+                    (watcher, is_current) = (watch(), false);
+                }
                 continue;
             };
             match event {

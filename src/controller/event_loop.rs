@@ -310,10 +310,7 @@ impl<'a> EventLoop<'a> {
             }
             Effect::CheckPods(workload, selector) => {
                 let (lookups, span) = (lookups(), workload.span());
-                let find = async move {
-                    let pods = lookups.live_pods(&workload, &selector).await;
-                    Input::LivePods(workload, pods)
-                };
+                let find = async move { lookups.live_pods(workload, &selector).await };
                 self.answer(find.instrument(span));
             }
             Effect::Evict(id, order) => {

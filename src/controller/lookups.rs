@@ -115,27 +115,31 @@ impl Lookups {
     }
 
     pub async fn pods(&self, workload: &WorkloadId, selector: &str) -> Result<PodSummary, String> {
-        let pods = self.list_pods(workload, selector).await?;
+        let pods = self.list_pods(workload, selector).await;
+        let pods = pods.map_err(|error| cannot_list(&error))?;
         Ok(PodSummary {
             last_start: pods.iter().filter_map(|pod| pod.last_start).max(),
             newest: pods.iter().map(|pod| pod.created).max().unwrap_or_default(),
         })
     }
 
-    pub async fn live_pods(&self, workload: &WorkloadId, selector: &str) -> Option<LivePods> {
-        LivePods::of(self.list_pods(workload, selector).await.ok()?.into_iter())
+    pub async fn live_pods(&self, workload: WorkloadId, selector: &str) -> Input {
+        match self.list_pods(&workload, selector).await {
+            Ok(pods) => Input::LivePods(workload, LivePods::of(pods.into_iter())),
+            Err(error) if error.is_forbidden() => Input::LivePods(workload, None),
+            Err(_) => Input::PodsUnread(workload),
+        }
     }
 
-    async fn list_pods(&self, workload: &WorkloadId, selector: &str) -> Result<Vec<Pod>, String> {
+    async fn list_pods(&self, workload: &WorkloadId, selector: &str) -> Result<Vec<Pod>, ApiError> {
         let mut backoff = Backoff::default();
         loop {
             match self.read_pods(workload, selector).await {
                 Ok(pods) => return Ok(pods),
                 Err(error) if error.is_forbidden() || backoff.failures() >= POD_LIST_TRIES => {
-                    let why = format!("cannot list its pods: {error}");
                     let (namespace, workload) = (&*workload.namespace, workload.to_string());
-                    tracing::warn!(namespace, workload, "{why}");
-                    return Err(why);
+                    tracing::warn!(namespace, workload, "{}", cannot_list(&error));
+                    return Err(error);
                 }
                 Err(_) => tokio::time::sleep(backoff.fail()).await,
             }
@@ -151,4 +155,8 @@ impl Lookups {
         }
         Ok(pods)
     }
+}
+
+fn cannot_list(error: &ApiError) -> String {
+    format!("cannot list its pods: {error}")
 }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::cluster::Cluster;
 use super::reconcile::gates::Applicant;
 use super::state::WorkloadState;
+use crate::decide::Change;
 use crate::decide::record::CanaryRef;
 use crate::fingerprint::{SourceId, WorkloadId};
 use crate::pace::Slots;
@@ -105,12 +106,8 @@ impl Fleet {
     /// Unless the record says that the canary failed, it went unseen, and we must assume so.
     pub fn restore_halt(&mut self, waiter: &WorkloadId, behind: &CanaryRef, cluster: &Cluster) {
         let restored = || {
-            let (kind, name) = behind.workload.split_once('/')?;
-            let kind = cluster.kinds.find(kind)?.clone();
-            let canary = WorkloadId::new(kind, behind.namespace.clone(), name);
-            let source = SourceId::parse_any(&behind.source, &waiter.namespace)?;
-            let mut changes = self.workloads.get(waiter)?.staleness.changes.iter();
-            let change = changes.find(|it| it.source == source && it.content == behind.content)?;
+            let canary = canary_of(behind, cluster)?;
+            let change = self.change_behind(waiter, behind)?;
             let went_unseen = cluster.watch_of(&canary.kind, &canary.namespace).complete
                 && self.readiness(&canary, cluster) == Readiness::Unknown
                 && !self.canaries.has_run_of(change);
@@ -120,4 +117,33 @@ impl Fleet {
             self.canaries.note_deleted(canary, change);
         }
     }
+
+    /// Counts a canary that no list can show as running. The waiter keeps `behind`, so that it is
+    /// looked at again once the kind has been listed.
+    pub fn await_unlisted(
+        &mut self,
+        canary: WorkloadId,
+        waiter: &WorkloadId,
+        behind: Box<CanaryRef>,
+    ) {
+        if let Some(change) = self.change_behind(waiter, &behind).cloned() {
+            self.canaries.assume_running(&canary, change);
+        }
+        if let Some(state) = self.workloads.get_mut(waiter) {
+            state.seen.behind = Some(behind);
+        }
+    }
+
+    /// The change for which `waiter` was `behind` a canary, if it still waits for that content.
+    fn change_behind(&self, waiter: &WorkloadId, behind: &CanaryRef) -> Option<&Change> {
+        let source = SourceId::parse_any(&behind.source, &waiter.namespace)?;
+        let mut changes = self.workloads.get(waiter)?.staleness.changes.iter();
+        changes.find(|it| it.source == source && it.content == behind.content)
+    }
+}
+
+pub fn canary_of(behind: &CanaryRef, cluster: &Cluster) -> Option<WorkloadId> {
+    let (kind, name) = behind.workload.split_once('/')?;
+    let kind = cluster.kinds.find(kind)?.clone();
+    Some(WorkloadId::new(kind, behind.namespace.clone(), name))
 }

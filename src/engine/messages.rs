@@ -60,7 +60,7 @@ pub enum Input {
         workload: WorkloadId,
         until: i64,
     },
-    /// `None` if there are none, or they cannot be listed.
+    /// `None` if there are none, or we may not list them.
     LivePods(WorkloadId, Option<LivePods>),
     /// What a write in progress has found, and the user should know.
     Warn(WorkloadId, Notice),
@@ -73,6 +73,8 @@ pub enum Input {
     Traced(Arc<OwnerTrace>, Result<Box<[Digest]>, String>),
     /// This watch is for a scope that its kind does not have.
     Retired(Arc<Watch>),
+    /// In place of [`Input::LivePods`], if the API server has failed to list them.
+    PodsUnread(WorkloadId),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

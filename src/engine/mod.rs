@@ -189,6 +189,9 @@ impl Engine {
             Input::LivePods(workload, pods) => self.update(&workload, |state| {
                 state.delivering.replacement.answer(pods, now);
             }),
+            Input::PodsUnread(workload) => {
+                self.update(&workload, |state| state.delivering.replacement.fail(now))
+            }
             Input::Evicted { workload, until } => self.update(&workload, |state| {
                 state.delivering.evicted_until = Some(until);
             }),

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::fleet::canary_of;
 use super::queue::Priority;
 use super::reconcile::{Need, Occasion, pod_request, reconcile};
 use super::state::{Attempt, BodyDigest, Clearance, PodCheck, WorkloadState};
 use super::{Capacity, Effect, Engine, Eviction, Notice, Write};
-use crate::decide::record::Outcome;
+use crate::decide::record::{CanaryRef, Outcome};
 use crate::fingerprint::WorkloadId;
 use crate::pace::canary::CanaryPart;
 use crate::pace::order::Readiness;
@@ -98,12 +99,25 @@ impl Engine {
                 self.fleet.workloads.insert(id.clone(), state);
             }
             for (id, behind) in were_behind.drain(..) {
-                self.fleet.restore_halt(id, &behind, &self.cluster);
+                self.restore_wait(id, behind);
             }
         }
         for id in dirty {
             self.step(id, Occasion::Review, now, now);
         }
+    }
+
+    /// Goes by the record of a workload that was `behind` a canary. While that canary's kind cannot
+    /// be listed, its verdict is unknown, and the others go on waiting for it.
+    fn restore_wait(&mut self, waiter: &WorkloadId, behind: Box<CanaryRef>) {
+        let canary = canary_of(&behind, &self.cluster);
+        if let Some(canary) = canary.filter(|it| !self.fleet.workloads.contains_key(it)) {
+            if self.lists.may_hide(&canary) && !behind.deleted {
+                return self.fleet.await_unlisted(canary, waiter, behind);
+            }
+            self.withdraw(&canary);
+        }
+        self.fleet.restore_halt(waiter, &behind, &self.cluster);
     }
 
     /// Reconciles one workload. Returns the priority of the write that this began.
@@ -122,7 +136,7 @@ impl Engine {
         }
         self.direct_eviction(&mut state, decision.eviction);
         self.direct_pod_request(&mut state, decision.asks_pods);
-        self.direct_pod_watch(&mut state, decision.watches_pods);
+        self.direct_pod_watch(&mut state, decision.watches_pods, decision.relists_pods);
         let mut sent = None;
         match decision.write {
             Some((attempt, _)) if self.cluster.settings.dry_run => {
@@ -235,8 +249,8 @@ impl Engine {
         }
     }
 
-    fn direct_pod_watch(&mut self, state: &mut WorkloadState, is_due: bool) {
-        if is_due != mem::replace(&mut state.delivering.watches_pods, is_due) {
+    fn direct_pod_watch(&mut self, state: &mut WorkloadState, is_due: bool, relists: bool) {
+        if is_due != mem::replace(&mut state.delivering.watches_pods, is_due) || relists {
             state.delivering.baking_pods = None;
             let selector = state.workload.template.selector.clone().filter(|_| is_due);
             self.effects

@@ -29,7 +29,11 @@ pub struct RunState {
 
 impl RunState {
     pub fn is_active(&self) -> bool {
-        !self.deleting && !matches!(self.progress, Progress::Complete | Progress::Failed(_))
+        !self.deleting && !self.has_ended()
+    }
+
+    fn has_ended(&self) -> bool {
+        matches!(self.progress, Progress::Complete | Progress::Failed(_))
     }
 }
 
@@ -71,6 +75,15 @@ impl UnmanagedWorkloads {
                 },
             );
         }
+    }
+
+    /// How this Job has ended, if it is a CronJob's run.
+    pub fn end_of_run(&self, id: &WorkloadId) -> Option<&Progress> {
+        let cronjob = self.all.get(id)?.cronjob.clone()?;
+        let run = self
+            .runs
+            .get(&(id.namespace.clone(), cronjob, id.name.clone()))?;
+        run.has_ended().then_some(&run.progress)
     }
 
     /// Returns the name of the CronJob whose run it was.

@@ -270,6 +270,16 @@ impl Canaries {
         }
     }
 
+    /// For a canary that cannot be seen. Its own part replaces this run, once there is one.
+    pub(crate) fn assume_running(&mut self, id: &WorkloadId, change: Change) {
+        let mut part = self.part_of(id).clone();
+        if part.runs.iter().all(|it| it.change.source != change.source) {
+            part.runs
+                .push(CanaryRun::new(change, Verdict::Running, false));
+            self.set(id, part);
+        }
+    }
+
     pub(crate) fn note_deleted(&mut self, id: WorkloadId, change: Change) {
         self.keep_halt(id, change, false);
     }

@@ -230,3 +230,46 @@ fn a_failed_run_is_mended_by_a_later_run_and_not_by_an_earlier_one() {
     scheduled_run(&report, "later").complete();
     report.await_outcome("succeeded");
 }
+
+/// Starts the run of a CronJob that is the canary of a Deployment.
+fn canary_run() -> (Object, Object, Object, Controller) {
+    let ns = Namespace::new();
+    let once = json!({"jobTemplate": {"spec": {"backoffLimit": 0}}});
+    let canary = cron_job("report").annotate("reroll/canary", "first");
+    let (config, report) = ns.app(canary.spec(once));
+    let web = ns.create(deployment("web").auto().env_from(&config));
+    let launch = ns.reroll().proxied().arg("--halt-on-failure");
+    let reroll = launch.adopting([&report, &web]);
+    config.set("mode", "b");
+    let last = report.await_outcome("rolling")["last"].take();
+    let run = ns.object(JOB, last["marker"].as_str().unwrap());
+    (run, report, web, reroll)
+}
+
+#[test]
+fn a_canarys_run_that_fails_and_is_cleaned_up_while_reroll_is_down_halts_the_others() {
+    let (run, report, web, mut reroll) = canary_run();
+    reroll.kill();
+    run.fail();
+    run.delete();
+
+    reroll.restart();
+
+    assert_eq!(report.await_verdict(), "failed");
+    web.await_status("waiting", "halted");
+    web.assert_restarts(0);
+}
+
+#[test]
+fn a_run_that_is_cleaned_up_as_soon_as_it_ends_keeps_its_outcome() {
+    let (run, report, web, reroll) = canary_run();
+    reroll.freeze();
+    run.complete();
+    run.delete();
+
+    reroll.thaw();
+
+    assert_eq!(report.await_verdict(), "succeeded");
+    assert!(report.events_of("RolloutFailed").is_empty());
+    web.assert_restarts(1);
+}

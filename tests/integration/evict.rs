@@ -16,7 +16,7 @@ impl Eviction {
         let (config, workload) = ns.app(manifest.replicas(3).annotate(STRATEGY, "evict"));
         workload.roll_out_long_ago();
         Self {
-            reroll: ns.reroll().adopting([&workload]),
+            reroll: ns.reroll().proxied().adopting([&workload]),
             old_pods: pod_uids(&workload),
             config,
             workload,
@@ -347,4 +347,32 @@ fn notify_reports_each_change_once_and_restarts_nothing() {
     web.edit(|web| web.image("app:2"));
     web.await_record("the wait to end", |record| record["wait"].is_null());
     web.assert_restarts(0);
+}
+
+#[test]
+fn a_replacement_that_stops_being_ready_unseen_does_not_count_as_available() {
+    let mut it = Eviction::of(deployment("web").spec(json!({"minReadySeconds": 15})));
+    let lists = |it: &Eviction| {
+        let requests = it.reroll.requests();
+        requests.iter().filter(|it| it.is("list", "pods")).count()
+    };
+    it.config.set("mode", "b");
+    it.assert_replaced(1);
+    it.reroll.kill();
+    let (_lag, before) = (it.reroll.proxy().lag("pods"), lists(&it));
+    it.workload.start_pods();
+    it.reroll.restart();
+    eventually("a list of the pods", || lists(&it) > before);
+
+    let pods = it.workload.pods();
+    let is_new = |pod: &&Value| !it.old_pods.contains(&pod["metadata"]["uid"]);
+    let name = &pods.iter().find(is_new).unwrap()["metadata"]["name"];
+    let unready = json!({"conditions": [{"type": "Ready", "status": "False"}]});
+    let replacement = it.workload.ns.object(POD, name.as_str().unwrap());
+    replacement.patch_status(unready);
+
+    eventually("the end of minReadySeconds", || {
+        lists(&it) > before + 1 || it.replaced() > 1
+    });
+    it.assert_replaced(1);
 }

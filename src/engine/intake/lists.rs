@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::accessor::Kind;
+use crate::fingerprint::WorkloadId;
 use crate::index::{Resource, Watch};
 use crate::pace::later;
 
@@ -66,6 +67,12 @@ impl WorkloadLists {
 
     pub fn unlisted_kinds(&self) -> BTreeSet<Kind> {
         self.failed.keys().filter_map(kind_of).collect()
+    }
+
+    /// Whether the workload may exist though no list has shown it.
+    pub fn may_hide(&self, id: &WorkloadId) -> bool {
+        let mut failed = self.failed.keys();
+        failed.any(|it| kind_of(it).as_ref() == Some(&id.kind) && it.covers(&id.namespace))
     }
 
     pub fn take_unreported(&mut self) -> BTreeSet<Kind> {

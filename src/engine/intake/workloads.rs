@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::accessor::Kind;
+use crate::accessor::{Kind, Progress};
 use crate::engine::state::{Arrival, Evidence, WorkloadState};
 use crate::engine::{Effect, Engine};
 use crate::fingerprint::{Digest, Name, Workload, WorkloadId};
@@ -40,7 +40,7 @@ impl Engine {
         self.lend_status(&workload, arrival);
         self.queue.wake(&Until::Workload(id.clone()));
         if let Some(run) = &workload.run {
-            self.wake_cronjob(&id, run.cronjob.clone());
+            self.wake_cronjob(&id, run.cronjob.clone(), None);
         }
 
         match self.fleet.workloads.remove(&id) {
@@ -139,8 +139,9 @@ impl Engine {
     ) {
         self.unreported.remove(id);
         self.forget_borrower(id);
+        let end = self.cluster.unmanaged.end_of_run(id).cloned();
         if let Some(cronjob) = self.cluster.unmanaged.remove(id) {
-            self.wake_cronjob(id, cronjob);
+            self.wake_cronjob(id, cronjob, end);
         }
         self.queue.wake(&Until::Workload(id.clone()));
         let list_began = self.cluster.watch_of(&id.kind, &id.namespace).list_began;
@@ -229,12 +230,23 @@ impl Engine {
         }
     }
 
-    fn wake_cronjob(&mut self, run: &WorkloadId, cronjob: Name) {
+    /// `end` is given for a finished run that is deleted, since its CronJob may not have looked in between.
+    fn wake_cronjob(&mut self, run: &WorkloadId, cronjob: Name, end: Option<Progress>) {
         let cronjob = WorkloadId::new(
             self.cluster.kinds.cronjob.clone(),
             run.namespace.clone(),
             cronjob,
         );
-        self.update(&cronjob, |state| state.writes.stop_resting());
+        self.update(&cronjob, |state| {
+            state.writes.stop_resting();
+            if state
+                .notes
+                .last
+                .iter()
+                .any(|it| it.marker.as_ref() == Some(&run.name))
+            {
+                state.delivering.end_of_deleted_run = end.map(Box::new);
+            }
+        });
     }
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::Pass;
 use crate::accessor::{Progress, Restart};
 use crate::decide::record::{LastRestart, Outcome};
@@ -74,10 +76,34 @@ impl Pass<'_> {
         }
         match rollout.baking {
             Some(since) => self
-                .is_due(later(since, period))
+                .has_seen_pods_past(later(since, period))
                 .then_some(Progress::Complete),
             None => Some(Progress::Rolling),
         }
+    }
+
+    /// A watch that lags, or has died silently, shows no crash either. So a bake ends only on a
+    /// list that was made after its `end`.
+    fn has_seen_pods_past(&mut self, end: Timestamp) -> bool {
+        if !self.is_due(end) {
+            return false;
+        }
+        let delivering = &mut self.state.delivering;
+        if delivering.pods_relisted >= end || self.state.workload.template.selector.is_none() {
+            return true;
+        }
+        (delivering.pods_relisted, delivering.baking_pods) = (self.now, None);
+        self.decision.relists_pods = true;
+        false
+    }
+
+    /// Whether a rollout that has failed is complete after all, and may yet pass its bake.
+    pub(super) fn may_recover_by_bake(&self) -> bool {
+        let state = &*self.state;
+        let awaits_pods = self.decision.watches_pods
+            && state.delivering.baking_pods.is_none()
+            && state.workload.template.selector.is_some();
+        awaits_pods || state.notes.last.iter().any(|it| it.baking.is_some())
     }
 
     /// Of a pod that has just been created. An old ReplicaSet may add a pinned pod on its old content.

@@ -11,7 +11,7 @@ use crate::pace::later;
 /// How soon to look at the pods again while they contradict the status.
 const RECHECK: Duration = Duration::from_secs(2);
 /// The same, once the restart has failed or waits for its owner.
-const LATE_RECHECK: Duration = Duration::from_secs(10);
+pub(super) const LATE_RECHECK: Duration = Duration::from_secs(10);
 /// After this many lists that show no pod, we take it that we cannot see them.
 const MAX_EMPTY_ANSWERS: u8 = 3;
 

@@ -75,6 +75,8 @@ pub struct Decision {
     pub asks_pods: Option<Timestamp>,
     /// Its pods should be watched, for a bake.
     pub watches_pods: bool,
+    /// That watch should begin anew, with a list.
+    pub relists_pods: bool,
     pub needs: Vec<Need>,
     /// What to look again for.
     pub until: Vec<Until>,

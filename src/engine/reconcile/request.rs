@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::field::LATE_RECHECK;
 use super::{Need, Pass};
 use crate::accessor::Progress;
 use crate::decide::Change;
@@ -43,12 +44,28 @@ impl Pass<'_> {
             .filter(|_| count > 0);
         let has_finished = old_pods(self.state, last, cluster).next().is_none()
             && (count >= wanted
-                || changed.is_some_and(|it| self.is_due(later(it, SCALE_DOWN_PATIENCE))));
+                || changed.is_some_and(|it| self.is_scaled_down(later(it, SCALE_DOWN_PATIENCE))));
         if has_finished {
             reported
         } else {
             Progress::Rolling
         }
+    }
+
+    /// Whether the missing pods have stayed away until `time`, by a fresh read too.
+    fn is_scaled_down(&mut self, time: Timestamp) -> bool {
+        if self.state.workload.template.selector.is_none() {
+            return self.is_due(time);
+        }
+        let check = &self.state.delivering.replacement;
+        let (is_out, answered) = (check.is_out, check.answered);
+        if answered >= time && self.has_watched_newest_pod() {
+            return true;
+        }
+        if !is_out && self.is_due(time.max(later(answered, LATE_RECHECK))) {
+            self.decision.needs.push(Need::LivePods);
+        }
+        false
     }
 
     /// A broken watch shows no new pod either. So before a request counts as ignored, which lets the

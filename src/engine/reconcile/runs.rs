@@ -82,15 +82,23 @@ impl Pass<'_> {
             return Progress::Complete;
         }
         let name = last.marker.as_ref();
-        let progress = name.and_then(|name| Some(self.run(name)?.progress.clone()));
+        let progress = name.and_then(|name| Some(&self.run(name)?.progress));
+        let progress = progress
+            .or(self.state.delivering.end_of_deleted_run.as_deref())
+            .cloned();
         // While Jobs cannot be listed, a run that we do not see has not been deleted.
         let is_awaited = self.state.delivering.awaits_run || self.watch_of_jobs().refused;
         self.state.delivering.awaits_run = is_awaited && progress.is_none();
-        progress.unwrap_or(if is_awaited {
-            Progress::Rolling
-        } else {
-            Progress::AwaitsOwner("its run was deleted before it was seen to end")
-        })
+        let why = "its run was deleted before it was seen to end";
+        match progress {
+            Some(progress) => progress,
+            None if is_awaited => Progress::Rolling,
+            // It may have failed, as a deleted canary may.
+            None if last.telling && self.cluster.settings.halt_on_failure => {
+                Progress::Failed(why.into())
+            }
+            None => Progress::AwaitsOwner(why),
+        }
     }
 
     /// A crash or a lost reply may have come between starting a run and recording it. The run says

@@ -12,6 +12,7 @@ impl Pass<'_> {
     /// False between the tries of a refused undo, so that the record can tell of the failure.
     pub(super) fn must_undo(&mut self) -> bool {
         let why = match undo(self.state, self.cluster) {
+            Some(Ok(_)) if self.may_recover_by_bake() => return false,
             Some(Err(why)) => why,
             Some(Ok(_)) => {
                 let retry_at = self.state.writes.undo_refusal().map(|it| it.retry_at);

@@ -30,6 +30,7 @@ use super::delivery::{Delivery, MarkerPlace};
 use super::reconcile::gates::Basis;
 use super::rollout::Rollout;
 use super::{Eviction, LivePods, Notice};
+use crate::accessor::Progress;
 use crate::decide::record::{Annex, Body, CanaryRef, Notes, Reason, Wait};
 use crate::decide::{Baseline, Change};
 use crate::fingerprint::{Digest, Pod, SourceId, Workload};
@@ -136,9 +137,13 @@ pub struct Delivering {
     pub landed_as: u64,
     /// We have started a CronJob's run that the watch has yet to show.
     pub awaits_run: bool,
+    /// How that run ended, if it has been deleted since.
+    pub end_of_deleted_run: Option<Box<Progress>>,
     /// Its pods are watched for a bake, and are these.
     pub watches_pods: bool,
     pub baking_pods: Option<Box<[Pod]>>,
+    /// When that watch was last begun anew, at the end of a bake.
+    pub pods_relisted: Timestamp,
     /// Whether the pods have been replaced by someone else, where only they can show that.
     pub replacement: ReplacementCheck,
 }
@@ -162,6 +167,11 @@ impl ReplacementCheck {
             None => self.empty_answers.saturating_add(1),
         };
         (self.is_out, self.pods, self.answered) = (false, pods.map(Box::new), now);
+    }
+
+    /// A read that has failed says nothing of whether there are pods to be seen.
+    pub fn fail(&mut self, now: Timestamp) {
+        (self.is_out, self.pods, self.answered) = (false, None, now);
     }
 }
 

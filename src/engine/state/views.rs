@@ -323,6 +323,7 @@ impl WorkloadState {
                 _ => None,
             };
             self.delivering.awaits_run = run.is_some();
+            self.delivering.end_of_deleted_run = None;
             self.delivering.landed_as = landed_as.unwrap_or_default();
             let changes = mem::take(&mut renewal.changes);
             self.notify(Notice::Restarted { changes, run });

@@ -258,6 +258,7 @@ impl Writes {
         if shown.as_ref().is_some_and(|it| it.restart.is_none()) {
             self.flight = Flight::Shown;
         }
+        self.has_landed |= shown.is_some();
         let landed = shown.map(|attempt| *attempt).or(late)?;
         self.succeeded(&landed);
         Some(landed)
@@ -289,7 +290,7 @@ impl Writes {
         };
         let attempt = *self.sending.take()?;
         if let Reply::Applied(_) = reply {
-            self.unanswered = Vec::new();
+            (self.unanswered, self.has_landed) = (Vec::new(), true);
             self.succeeded(&attempt);
             return Some(attempt);
         }
@@ -374,7 +375,7 @@ impl Writes {
     }
 
     fn succeeded(&mut self, attempt: &Attempt) {
-        (self.records, self.has_landed) = (None, true);
+        self.records = None;
         if attempt.action.restarts() {
             self.forget_restart_failures();
         }

@@ -100,6 +100,10 @@ impl Release {
     /// Starts the controller with the pod's account, arguments, variables and config file.
     #[track_caller]
     pub fn start(&self) -> Controller {
+        self.launch().start()
+    }
+
+    pub fn launch(&self) -> Launch {
         let container = self.objects.container();
         let mut launch = Launch::installed(&self.home, self.account());
         for arg in items(&container["args"]).iter().map(text) {
@@ -111,7 +115,7 @@ impl Release {
         for variable in items(&container["env"]) {
             launch = launch.env(text(&variable["name"]), self.value_of(variable).as_str());
         }
-        launch.start()
+        launch
     }
 
     fn mounted_file(&self, path: &str) -> String {

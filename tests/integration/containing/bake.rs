@@ -153,3 +153,20 @@ fn a_bake_whose_pods_the_server_fails_to_list_waits_and_says_so() {
     drop(outage);
     web.await_outcome("succeeded");
 }
+
+#[test]
+fn a_bake_does_not_pass_on_a_watch_that_has_missed_the_crash() {
+    let ns = Namespace::new();
+    let (config, users) = ns.shared_config(2);
+    let launch = ns.reroll().proxied().args(&[HALT, "--bake=1h"]);
+    let reroll = launch.adopting(&users);
+    restart_and_roll_out(&config, &users[0]);
+    let _lag = reroll.proxy().lag("pods");
+    users[0].crash_a_pod();
+
+    users[0].annotate(BAKE, "1s");
+
+    assert_eq!(users[0].await_verdict(), "failed");
+    users[1].await_status("waiting", "halted");
+    users[1].assert_restarts(0);
+}

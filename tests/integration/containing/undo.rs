@@ -517,3 +517,29 @@ fn plan_and_the_canary_of_copies_let_the_fix_for_undone_content_go() {
     users[0].roll_out();
     users[1].assert_restarts(1);
 }
+
+#[test]
+fn a_rollout_that_timed_out_only_on_a_lagging_watch_bakes_and_is_not_undone() {
+    let Some((release, ns)) = install(json!({"onFailure": "undo", "rolloutTimeout": "10s"})) else {
+        return;
+    };
+    let reroll = release.launch().proxied().start();
+    let (config, users) = running(&ns, [deployment("web")]);
+    let web = &users[0];
+    config.set("mode", "b");
+    web.assert_restarts(1);
+    let (lag, template) = (reroll.proxy().lag("deployments"), web.template());
+    web.annotate("reroll/bake", "1h");
+    web.roll_out();
+    web.await_event("RolloutFailed");
+
+    drop(lag);
+
+    web.await_record("the bake or an undo", |it| {
+        it["last"]["baking"].is_string() || it["last"]["outcome"] == "reverted"
+    });
+    web.annotate("reroll/bake", "1s");
+    web.await_outcome("succeeded");
+    assert_eq!(web.template(), template);
+    assert!(web.events_of("RestartUndone").is_empty());
+}

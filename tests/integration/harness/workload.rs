@@ -47,6 +47,17 @@ impl Object {
         self.await_record(&what, |record| record["last"]["outcome"] == outcome)
     }
 
+    /// The first outcome of the last restart other than `rolling`.
+    #[track_caller]
+    pub fn await_verdict(&self) -> Value {
+        let has_ended = |it: &Value| {
+            it["last"]["outcome"]
+                .as_str()
+                .is_some_and(|it| it != "rolling")
+        };
+        self.await_record("a verdict", has_ended)["last"]["outcome"].take()
+    }
+
     /// Every version since the test made the object, up to the present one.
     #[track_caller]
     pub fn versions(&self) -> Vec<Value> {

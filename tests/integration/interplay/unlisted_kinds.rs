@@ -75,3 +75,42 @@ fn a_workload_whose_kind_can_no_longer_be_listed_is_not_waited_for_as_the_canary
     web.await_event("KindNotListed");
     web.assert_restarts(1);
 }
+
+/// Starts reroll again without the kind of a canary that has failed, and lists it after `meanwhile`.
+fn a_halt_outlasts_the_outage(meanwhile: impl FnOnce(&Object)) {
+    let ns = Namespace::new();
+    let (config, db) = running_app(&ns, stateful_set("db").annotate("reroll/canary", "first"));
+    let web = ns.create(deployment("web").auto().env_from(&config));
+    let proxy = Proxy::before(ns.cluster());
+    let launch = ns.reroll().through(proxy.connection());
+    let mut reroll = launch.args(&[HALT, "--bake=1h"]).adopting([&web, &db]);
+    config.set("mode", "bad");
+    db.await_restarts(1);
+    db.roll_out();
+    db.crash_a_pod();
+    db.await_outcome("failed");
+    web.await_record("its canary", |it| it["pending"]["behind"].is_object());
+    reroll.kill();
+    let reads = Match::verbs(&[Verb::List, Verb::Watch]).on("statefulsets");
+    let outage = proxy.inject(reads, Fault::Refuse(403));
+
+    for _ in 0..2 {
+        reroll.respawn();
+        web.assert_restarts(0);
+    }
+    meanwhile(&db);
+    drop(outage);
+
+    reroll.await_metric("reroll_stale_workloads", &["halted"], 1.0);
+    web.assert_restarts(0);
+}
+
+#[test]
+fn a_halt_outlasts_a_start_at_which_its_canarys_kind_cannot_be_listed() {
+    a_halt_outlasts_the_outage(|_| {});
+}
+
+#[test]
+fn a_canary_that_is_deleted_while_its_kind_cannot_be_listed_counts_as_failed() {
+    a_halt_outlasts_the_outage(|db| db.delete());
+}

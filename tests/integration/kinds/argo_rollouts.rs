@@ -1,5 +1,6 @@
 use super::{generation, namespace};
 use crate::harness::*;
+use crate::proxy::{Fault, Match, Verb};
 
 pub const ROLLOUT: Kind = Kind::new("argoproj.io/v1alpha1", "Rollout", "rollouts");
 pub const FLAG: &str = "--is-Argo-Rollouts=true";
@@ -16,7 +17,7 @@ fn scene(shape: impl FnOnce(Manifest) -> Manifest) -> (Object, Object, Controlle
     let config = ns.create(config_map("app").data("mode", "a"));
     let rollout = ns.create(shape(workload(ROLLOUT, "web").auto().env_from(&config)));
     report(&rollout, "Healthy");
-    let reroll = ns.reroll().arg(FLAG).start();
+    let reroll = ns.reroll().proxied().arg(FLAG).start();
     rollout.await_adoption();
     (config, rollout, reroll)
 }
@@ -77,6 +78,28 @@ fn the_restart_strategy_sets_restart_at_and_leaves_the_template() {
     assert_eq!(rollout.template(), template);
     report(&rollout, "Healthy");
     rollout.patch_status(json!({"restartedAt": rollout.get()["spec"]["restartAt"]}));
+    rollout.await_outcome("succeeded");
+}
+
+#[test]
+fn lists_of_pods_that_fail_do_not_let_the_phase_decide() {
+    /// Three reads, each with six tries, and the first try of a fourth.
+    const TRIES: usize = 19;
+    let (config, rollout, reroll) =
+        scene(|it| it.annotate("reloader.stakater.com/rollout-strategy", "restart"));
+    let lists = Match::verb(Verb::List).on("pods");
+    let outage = reroll.proxy().inject(lists, Fault::Refuse(500));
+    config.set("mode", "b");
+    rollout.await_restarts(1);
+
+    report(&rollout, "Healthy");
+    rollout.patch_status(json!({"restartedAt": rollout.get()["spec"]["restartAt"]}));
+
+    eventually("a fourth read, or a verdict", || {
+        outage.strikes() >= TRIES || rollout.record()["last"]["outcome"] != "rolling"
+    });
+    assert_eq!(rollout.settle()["last"]["outcome"], "rolling");
+    drop(outage);
     rollout.await_outcome("succeeded");
 }
 

@@ -310,3 +310,22 @@ fn after_downtime_the_choice_of_a_canary_waits_for_the_pods_to_be_traced() {
     main.await_event("Reloaded");
     web.assert_restarts(0);
 }
+
+#[test]
+fn a_pod_that_a_lagging_watch_hides_does_not_pass_for_a_scale_down() {
+    let (ns, tls, main) = scene();
+    let (web, reroll) = as_canary(&main, &tls, "--rollout-timeout=75s");
+    tls.set("cert", "bad");
+    main.assert_requests(1);
+    main.replace_pod(0);
+    ns.start_all_pods();
+    main.pod(1).delete();
+    main.await_pods_seen();
+    let _lag = reroll.proxy().lag("pods");
+
+    await_clock(2);
+    main.create_pod(1);
+
+    assert_eq!(main.object.await_verdict(), "failed");
+    web.assert_restarts(0);
+}
