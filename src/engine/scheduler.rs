@@ -109,12 +109,15 @@ impl Engine {
 
     /// Goes by the record of a workload that was `behind` a canary. While that canary's kind cannot
     /// be listed, its verdict is unknown, and the others go on waiting for it.
-    fn restore_wait(&mut self, waiter: &WorkloadId, behind: Box<CanaryRef>) {
+    fn restore_wait(&mut self, waiter: &WorkloadId, mut behind: Box<CanaryRef>) {
         let canary = canary_of(&behind, &self.cluster);
         if let Some(canary) = canary.filter(|it| !self.fleet.workloads.contains_key(it)) {
             if self.lists.may_hide(&canary) && !behind.deleted {
                 return self.fleet.await_unlisted(canary, waiter, behind);
             }
+            // A kind that is no longer served has taken its workloads with it.
+            let watch = self.cluster.watch_of(&canary.kind, &canary.namespace);
+            behind.deleted |= watch.refused;
             self.withdraw(&canary);
         }
         self.fleet.restore_halt(waiter, &behind, &self.cluster);

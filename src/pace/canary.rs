@@ -181,6 +181,8 @@ fn proofs(change: &Change) -> impl Iterator<Item = (Digest, Option<Name>)> {
 pub struct Canaries {
     by_source: BTreeMap<SourceId, SourceCanaries>,
     by_workload: BTreeMap<WorkloadId, CanaryPart>,
+    /// Those whose runs we only assume.
+    unseen: BTreeSet<WorkloadId>,
 }
 
 static NO_PART: CanaryPart = CanaryPart {
@@ -201,6 +203,7 @@ impl Canaries {
 
     /// Replaces a workload's part. Returns the sources for which that is news.
     pub(crate) fn set(&mut self, id: &WorkloadId, part: CanaryPart) -> Vec<SourceId> {
+        self.unseen.remove(id);
         if *self.part_of(id) == part {
             return Vec::new();
         }
@@ -276,8 +279,13 @@ impl Canaries {
         if part.runs.iter().all(|it| it.change.source != change.source) {
             part.runs
                 .push(CanaryRun::new(change, Verdict::Running, false));
-            self.set(id, part);
+            self.set_unseen(id, part);
         }
+    }
+
+    fn set_unseen(&mut self, id: &WorkloadId, part: CanaryPart) {
+        self.set(id, part);
+        self.unseen.insert(id.clone());
     }
 
     pub(crate) fn note_deleted(&mut self, id: WorkloadId, change: Change) {
@@ -304,8 +312,14 @@ impl Canaries {
         }
     }
 
-    /// Lifts a deleted canary's halt if `edit` concerns the keys that it failed on.
+    /// Ends the wait for a deleted or unseen canary if `edit` concerns the keys that it tried.
     pub(crate) fn note_edit(&mut self, edit: &Change) {
+        for id in self.unseen.clone() {
+            let mut part = self.part_of(&id).clone();
+            part.runs
+                .retain(|run| !run.change.touches_same_content(edit));
+            self.set_unseen(&id, part);
+        }
         if let Some(of_source) = self.by_source.get_mut(&edit.source) {
             of_source.deleted.retain(|it| !it.change.overlaps(edit));
             self.drop_if_empty(&edit.source);

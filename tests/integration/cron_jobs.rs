@@ -232,9 +232,9 @@ fn a_failed_run_is_mended_by_a_later_run_and_not_by_an_earlier_one() {
 }
 
 /// Starts the run of a CronJob that is the canary of a Deployment.
-fn canary_run() -> (Object, Object, Object, Controller) {
+fn canary_run(policy: &str) -> (Object, Object, Object, Controller) {
     let ns = Namespace::new();
-    let once = json!({"jobTemplate": {"spec": {"backoffLimit": 0}}});
+    let once = json!({"concurrencyPolicy": policy, "jobTemplate": {"spec": {"backoffLimit": 0}}});
     let canary = cron_job("report").annotate("reroll/canary", "first");
     let (config, report) = ns.app(canary.spec(once));
     let web = ns.create(deployment("web").auto().env_from(&config));
@@ -248,7 +248,7 @@ fn canary_run() -> (Object, Object, Object, Controller) {
 
 #[test]
 fn a_canarys_run_that_fails_and_is_cleaned_up_while_reroll_is_down_halts_the_others() {
-    let (run, report, web, mut reroll) = canary_run();
+    let (run, report, web, mut reroll) = canary_run("Allow");
     reroll.kill();
     run.fail();
     run.delete();
@@ -262,7 +262,7 @@ fn a_canarys_run_that_fails_and_is_cleaned_up_while_reroll_is_down_halts_the_oth
 
 #[test]
 fn a_run_that_is_cleaned_up_as_soon_as_it_ends_keeps_its_outcome() {
-    let (run, report, web, reroll) = canary_run();
+    let (run, report, web, reroll) = canary_run("Allow");
     reroll.freeze();
     run.complete();
     run.delete();
@@ -272,4 +272,51 @@ fn a_run_that_is_cleaned_up_as_soon_as_it_ends_keeps_its_outcome() {
     assert_eq!(report.await_verdict(), "succeeded");
     assert!(report.events_of("RolloutFailed").is_empty());
     web.assert_restarts(1);
+}
+
+#[test]
+fn a_canarys_run_that_later_successes_have_pushed_out_is_no_failure() {
+    let (run, report, web, mut reroll) = canary_run("Allow");
+    reroll.kill();
+    run.delete();
+    await_clock(2);
+    scheduled_run(&report, "later").complete();
+
+    reroll.restart();
+
+    web.assert_restarts(1);
+    assert!(report.events_of("RolloutFailed").is_empty());
+}
+
+#[test]
+fn a_canarys_run_that_reroll_deletes_in_order_to_replace_it_is_no_failure() {
+    let (run, report, web, reroll) = canary_run("Replace");
+    let creations = Match::verb(Verb::Create).on("jobs").for_real();
+    let _refusal = reroll.proxy().inject(creations, Fault::Refuse(403));
+
+    report.ns.object(CONFIG_MAP, "report").set("other", "b");
+
+    eventually("the run to go", || run.find().is_none());
+    report.ns.barrier();
+    assert_eq!(report.settle()["last"]["outcome"], "rolling");
+    web.assert_restarts(0);
+}
+
+#[test]
+fn switching_the_halt_on_does_not_fail_a_run_that_vanished_earlier() {
+    let ns = Namespace::new();
+    let (config, report) = ns.app(cron_job("report"));
+    let launch = ns.reroll();
+    let mut reroll = launch.clone().adopting([&report]);
+    config.set("mode", "b");
+    let last = report.await_outcome("rolling")["last"].take();
+    reroll.kill();
+    ns.object(JOB, last["marker"].as_str().unwrap()).delete();
+    reroll.restart();
+    report.await_outcome("owner");
+    reroll.terminate();
+
+    let _reroll = launch.arg("--halt-on-failure").start();
+
+    assert_eq!(report.settle()["last"]["outcome"], "owner");
 }

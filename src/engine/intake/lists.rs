@@ -69,6 +69,10 @@ impl WorkloadLists {
         self.failed.keys().filter_map(kind_of).collect()
     }
 
+    pub fn has_failed(&self, watch: &Watch) -> bool {
+        self.failed.contains_key(watch)
+    }
+
     /// Whether the workload may exist though no list has shown it.
     pub fn may_hide(&self, id: &WorkloadId) -> bool {
         let mut failed = self.failed.keys();

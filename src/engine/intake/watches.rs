@@ -91,8 +91,12 @@ impl Engine {
     }
 
     pub(in crate::engine) fn on_refused(&mut self, watch: &Watch, absent: bool, now: Timestamp) {
+        let hid_workloads = self.lists.has_failed(watch);
         self.lists.ended(watch, !absent);
         if self.cluster.watches().state(watch).refused {
+            if absent && hid_workloads {
+                self.mark_waiters_of(watch);
+            }
             return;
         }
         if absent && matches!(watch.resource, Resource::Workload(_)) {

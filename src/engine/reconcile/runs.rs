@@ -1,7 +1,7 @@
 //! A CronJob's runs: naming them, finding them, and never starting one twice.
 
 use super::{Need, Pass, Step, deliver};
-use crate::accessor::Progress;
+use crate::accessor::{Concurrency, Progress};
 use crate::decide::record::{LastRestart, Outcome};
 use crate::engine::cluster::Cluster;
 use crate::engine::state::WorkloadState;
@@ -89,15 +89,27 @@ impl Pass<'_> {
         // While Jobs cannot be listed, a run that we do not see has not been deleted.
         let is_awaited = self.state.delivering.awaits_run || self.watch_of_jobs().refused;
         self.state.delivering.awaits_run = is_awaited && progress.is_none();
-        let why = "its run was deleted before it was seen to end";
         match progress {
             Some(progress) => progress,
             None if is_awaited => Progress::Rolling,
-            // It may have failed, as a deleted canary may.
-            None if last.telling && self.cluster.settings.halt_on_failure => {
-                Progress::Failed(why.into())
-            }
-            None => Progress::AwaitsOwner(why),
+            None => self.progress_of_vanished_run(last),
+        }
+    }
+
+    /// A run on which a halt depends may have failed, and counts so, as a deleted canary does.
+    fn progress_of_vanished_run(&self, last: &LastRestart) -> Progress {
+        let why = "its run was deleted before it was seen to end";
+        let halts = last.telling && self.cluster.settings.halt_on_failure;
+        let is_being_replaced = self.state.workload.status.concurrency == Concurrency::Replace
+            && self.state.staleness.is_stale();
+        if !halts || last.outcome != Outcome::Rolling {
+            Progress::AwaitsOwner(why)
+        } else if self.has_later_success(last) {
+            Progress::Complete
+        } else if is_being_replaced {
+            Progress::Rolling
+        } else {
+            Progress::Failed(why.into())
         }
     }
 

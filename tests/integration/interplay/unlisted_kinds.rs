@@ -1,7 +1,7 @@
 //! A configured kind that cannot be listed holds up the other kinds only for a while.
 
 use super::*;
-use crate::proxy::{Fault, Match, Proxy, Verb};
+use crate::proxy::{Fault, Injection, Match, Proxy, Verb};
 
 fn the_others_go_on(kind: Kind, fault: Fault, flag: &str, reason: &str) {
     let ns = Namespace::new();
@@ -76,8 +76,17 @@ fn a_workload_whose_kind_can_no_longer_be_listed_is_not_waited_for_as_the_canary
     web.assert_restarts(1);
 }
 
-/// Starts reroll again without the kind of a canary that has failed, and lists it after `meanwhile`.
-fn a_halt_outlasts_the_outage(meanwhile: impl FnOnce(&Object)) {
+/// A halt that reroll has kept through two starts without the kind of the failed canary.
+struct UnseenCanary {
+    config: Object,
+    db: Object,
+    web: Object,
+    outage: Injection,
+    reroll: Controller,
+    proxy: Proxy,
+}
+
+fn unseen_canary() -> UnseenCanary {
     let ns = Namespace::new();
     let (config, db) = running_app(&ns, stateful_set("db").annotate("reroll/canary", "first"));
     let web = ns.create(deployment("web").auto().env_from(&config));
@@ -98,19 +107,52 @@ fn a_halt_outlasts_the_outage(meanwhile: impl FnOnce(&Object)) {
         reroll.respawn();
         web.assert_restarts(0);
     }
-    meanwhile(&db);
-    drop(outage);
+    UnseenCanary {
+        config,
+        db,
+        web,
+        outage,
+        reroll,
+        proxy,
+    }
+}
 
-    reroll.await_metric("reroll_stale_workloads", &["halted"], 1.0);
-    web.assert_restarts(0);
+fn the_halt_shows_after(end_of_outage: impl FnOnce(&Object, &Proxy) -> Option<Injection>) {
+    let it = unseen_canary();
+    let _absence = end_of_outage(&it.db, &it.proxy);
+    drop(it.outage);
+
+    it.reroll
+        .await_metric("reroll_stale_workloads", &["halted"], 1.0);
+    it.web.assert_restarts(0);
 }
 
 #[test]
 fn a_halt_outlasts_a_start_at_which_its_canarys_kind_cannot_be_listed() {
-    a_halt_outlasts_the_outage(|_| {});
+    the_halt_shows_after(|_, _| None);
 }
 
 #[test]
 fn a_canary_that_is_deleted_while_its_kind_cannot_be_listed_counts_as_failed() {
-    a_halt_outlasts_the_outage(|db| db.delete());
+    the_halt_shows_after(|db, _| {
+        db.delete();
+        None
+    });
+}
+
+#[test]
+fn an_unseen_canary_whose_kind_is_removed_counts_as_failed() {
+    let reads = Match::verbs(&[Verb::List, Verb::Watch]).on("statefulsets");
+    the_halt_shows_after(|_, proxy| Some(proxy.inject(reads, Fault::Refuse(404))));
+}
+
+#[test]
+fn only_an_edit_of_its_keys_gets_past_an_unseen_canary() {
+    let it = unseen_canary();
+
+    it.config.set("other", "b");
+    it.web.assert_restarts(0);
+
+    it.config.set("mode", "fixed");
+    it.web.assert_restarts(1);
 }
