@@ -4,6 +4,8 @@
 
 use std::time::Duration;
 
+use kube::runtime::watcher::Event;
+
 use super::owners::Owners;
 use super::selected::Selected;
 use super::{Actor, Interrupted};
@@ -94,7 +96,11 @@ impl Actor {
                 continue;
             };
             match event {
-                Ok(Some(event)) => selected.take(event),
+                Ok(Some(Event::InitDone)) => tally.relisted(selected.all()),
+                Ok(Some(event)) => {
+                    is_current &= !matches!(event, Event::Init);
+                    selected.take(event);
+                }
                 Ok(None) => {
                     is_current = true;
                     owners.forget_others();

@@ -22,6 +22,10 @@ impl Selected {
         }
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Pod> {
+        self.0.values().map(|(pod, _)| pod)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -41,6 +41,13 @@ impl Tally {
         self.last = Some((pod.uid.clone(), count.min(self.replicas.unwrap_or(count))));
     }
 
+    /// Takes in a list that was made after the last eviction. If that pod runs on, the eviction has
+    /// not happened, or a restore of etcd has taken it back.
+    pub(crate) fn relisted<'a>(&mut self, mut pods: impl Iterator<Item = &'a Pod>) {
+        self.last
+            .take_if(|(evicted, _)| pods.any(|pod| pod.uid == *evicted && !pod.terminating));
+    }
+
     /// When every new pod that is ready will have stayed so for `min_ready`.
     pub fn available_at<'a>(
         &self,

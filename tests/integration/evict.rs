@@ -1,6 +1,7 @@
 //! The strategies that leave the template alone: `evict` and `notify`.
 
 use crate::harness::*;
+use crate::proxy::{Fault, Match, Verb};
 
 /// Three ready pods of a workload under `evict`.
 struct Eviction {
@@ -375,4 +376,19 @@ fn a_replacement_that_stops_being_ready_unseen_does_not_count_as_available() {
         lists(&it) > before + 1 || it.replaced() > 1
     });
     it.assert_replaced(1);
+}
+
+/// A restore of etcd can bring an evicted pod back too.
+#[test]
+fn a_pod_that_counted_as_evicted_is_evicted_again_if_a_new_list_shows_it_running() {
+    let it = Eviction::of(deployment("web"));
+    let evictions = Match::verb(Verb::Create).on("pods").once();
+    let gone = it.reroll.proxy().inject(evictions, Fault::Refuse(404));
+    it.config.set("mode", "b");
+    gone.await_strike();
+    assert_eq!(it.replaced(), 0);
+
+    it.reroll.proxy().expire("pods");
+
+    assert_eq!(it.finish(), 3);
 }

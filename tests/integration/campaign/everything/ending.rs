@@ -14,6 +14,9 @@ pub struct Row {
     pub detail: String,
 }
 
+/// How the Event begins that stands in for a record which cannot be written.
+const UNRECORDED: &str = "The pods are stale (";
+
 /// How the workload has ended, in a few words. `rows` has one for each workload.
 pub fn judge(world: &World, rows: &[Row], workload: usize) -> Result<String, (Breach, String)> {
     let (app, row) = (&world.apps[workload], &rows[workload]);
@@ -38,6 +41,11 @@ pub fn judge(world: &World, rows: &[Row], workload: usize) -> Result<String, (Br
         .all(|it| it.seen.template.release == app.release);
     if !app.is_unwell() && !is_deployed {
         return breach(Breach::DeployHarmed, "a pod runs an earlier release");
+    }
+    // docs/commands.md has this limit: a new start forgets that such an Event is still standing.
+    if detail.starts_with(UNRECORDED) && reason == "refused" && stale_values(world, app).is_empty()
+    {
+        return Ok("limit: the pods are current, and status goes by an outdated Event".into());
     }
     if state != "current" {
         return match is_borne_out(world, rows, workload) {
@@ -82,7 +90,7 @@ fn is_borne_out(world: &World, rows: &[Row], workload: usize) -> bool {
     let (app, row) = (&world.apps[workload], &rows[workload]);
     let has_failed = |it: &App| it.is_unwell() || it.was_taken_back;
     // Where a webhook has kept the record from being written, an Event gives the reason.
-    let unrecorded = row.detail.strip_prefix("The pods are stale (");
+    let unrecorded = row.detail.strip_prefix(UNRECORDED);
     let unrecorded = unrecorded.and_then(|it| it.split(')').next());
     match unrecorded.unwrap_or(&row.reason) {
         "hold" => app.seen.is_held,
