@@ -445,7 +445,7 @@ impl<'a> Oracle<'a> {
                 |it: &&Pod| (it.created > flight.began || is_spared(it)) && it.seen.is_ready();
             has_crashed || app.pods.values().filter(is_new).count() >= app.plan.replicas
         });
-        if !app.is_whole() {
+        if !app.is_ready() {
             return;
         }
         for slot in app.plan.slots() {

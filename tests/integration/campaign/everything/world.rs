@@ -30,7 +30,12 @@ pub struct App<'a> {
 impl App<'_> {
     /// It has as many pods as it should, and all are ready.
     pub fn is_whole(&self) -> bool {
-        self.pods.len() == self.plan.replicas && self.pods.values().all(|it| it.seen.is_ready())
+        self.pods.len() == self.plan.replicas && self.is_ready()
+    }
+
+    /// It lacks no pod, and all are ready. An eviction amid a deploy leaves it a pod too many for a moment.
+    pub fn is_ready(&self) -> bool {
+        self.pods.len() >= self.plan.replicas && self.pods.values().all(|it| it.seen.is_ready())
     }
 
     pub fn is_unwell(&self) -> bool {
