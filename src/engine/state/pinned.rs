@@ -82,6 +82,15 @@ impl PinnedUse<'_> {
     }
 }
 
+/// How a workload's present revision relates to the one in its record.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum RevisionStep {
+    /// The record names none.
+    First,
+    Same,
+    Other,
+}
+
 impl WorkloadState {
     /// Sets the baseline to the snapshots. Returns false while they, or their revision, are missing.
     pub fn follow_snapshots(&mut self, cluster: &Cluster, now: Timestamp) -> bool {
@@ -122,7 +131,13 @@ impl WorkloadState {
         };
         let content = pins.content_of(current);
         let before = self.annex.pinned.take();
-        let before = before.filter(|it| it.revision.as_ref() == Some(&current.id.name));
+        let recorded = before.as_ref().and_then(|it| it.revision.as_ref());
+        let step = match recorded.map(|name| *name == current.id.name) {
+            None => RevisionStep::First,
+            Some(true) => RevisionStep::Same,
+            Some(false) => RevisionStep::Other,
+        };
+        let before = before.filter(|_| step == RevisionStep::Same);
         // Once a rollback has been taken in, a further revision is a new try and no rollback.
         let fallback = self.notes.last.as_ref().and_then(|it| it.fallback.as_ref());
         let is_at_fallback = fallback.is_some_and(|it| it.revision == current.id.name);
@@ -135,11 +150,7 @@ impl WorkloadState {
         };
         match before.as_ref().map(|it| it.content) {
             Some(earlier) if earlier != content => self.note_remade_snapshots(&uses, cluster, now),
-            earlier => {
-                let given_up =
-                    self.take_snapshots(&uses, earlier.is_some(), is_rollback, cluster, now);
-                known_undone.extend(given_up);
-            }
+            _ => known_undone.extend(self.take_snapshots(&uses, step, is_rollback, cluster, now)),
         }
         for it in uses
             .iter()
@@ -312,13 +323,14 @@ impl WorkloadState {
     fn take_snapshots(
         &mut self,
         uses: &[PinnedUse],
-        is_same_revision: bool,
+        step: RevisionStep,
         is_rollback: impl Fn(&PinnedUse) -> bool,
         cluster: &Cluster,
         now: Timestamp,
     ) -> Vec<Change> {
         let is_mixed = |it: &PinnedUse| {
-            is_same_revision && self.baseline.get(&it.used.id) == Some(&Seen::UNKNOWN_CONTENT)
+            step == RevisionStep::Same
+                && self.baseline.get(&it.used.id) == Some(&Seen::UNKNOWN_CONTENT)
         };
         let moved: Vec<_> = uses
             .iter()
@@ -331,7 +343,9 @@ impl WorkloadState {
         let (mut delivered, mut given_up) = (Vec::new(), Vec::new());
         for it in &moved {
             let (id, is_rollback) = (&it.used.id, is_rollback(it));
-            if !is_rollback && (is_rolling || self.staleness.is_pending(id)) {
+            // The snapshot of a new revision can show a change before the source's watch does.
+            let is_ahead = step == RevisionStep::Other && self.baseline.get(id).is_some();
+            if !is_rollback && (is_rolling || is_ahead || self.staleness.is_pending(id)) {
                 delivered.push(it.change_from(self.baseline.get(id)));
             }
             self.baseline.set(&it.used, it.seen());

@@ -1,4 +1,5 @@
 use super::*;
+use crate::proxy::{Fault, Match, Verb};
 
 #[test]
 fn a_revision_keeps_its_content_through_a_scale_up_and_a_revert_restarts_nothing() {
@@ -87,6 +88,32 @@ fn a_deploy_takes_the_present_content_in_one_rollout_and_tests_it_for_the_others
     users[0].roll_out();
     users[1].assert_restarts(1);
     users[0].assert_restarts(0);
+}
+
+#[test]
+fn a_deploy_is_followed_even_if_its_snapshot_shows_the_change_before_the_source_does() {
+    let Some((release, ns)) = install(json!({"haltOnFailure": true})) else {
+        return;
+    };
+    let reroll = release.launch().proxied().start();
+    let (config, users) = running(&ns, [deployment("other"), deployment("web")]);
+    let (other, web) = (&users[0], &users[1]);
+    let sources = Match::verb(Verb::Watch).on("configmaps").except_snapshots();
+    let lag = reroll.proxy().inject(sources, Fault::Lag);
+    config.set("mode", "bad");
+    let before = web.record()["pinned"].take();
+
+    web.edit(|it| it.image("app:2"));
+    await_modes(web, &["a", "bad"]);
+    web.await_record("the new revision", |it| it["pinned"] != before);
+    drop(lag);
+
+    web.await_status("rolling", "not-ready");
+    web.miss_deadline();
+    web.await_status("failed", "rollout-failed");
+    other.await_status("waiting", "halted");
+    other.assert_restarts(0);
+    web.assert_restarts(0);
 }
 
 #[test]

@@ -49,6 +49,7 @@ pub(super) struct Call {
     name: Option<String>,
     dry_run: bool,
     is_later_page: bool,
+    is_for_snapshots: bool,
 }
 
 impl Call {
@@ -77,6 +78,7 @@ impl Call {
             resource: target.first().copied().unwrap_or_default().to_owned(),
             name: target.get(1).map(|name| (*name).to_owned()),
             is_later_page: query.clone().any(|pair| pair.starts_with("continue=")),
+            is_for_snapshots: (query.clone()).any(|it| it == "labelSelector=reroll%2Fsnapshot"),
             dry_run: query.any(|pair| pair.starts_with("dryRun=")),
         }
     }
@@ -90,6 +92,7 @@ pub struct Match {
     name: Option<String>,
     skip_dry_runs: bool,
     later_pages: bool,
+    skip_snapshots: bool,
     once: bool,
 }
 
@@ -137,6 +140,12 @@ impl Match {
         self
     }
 
+    /// Snapshots are ConfigMaps and Secrets too, but have lists and watches of their own.
+    pub fn except_snapshots(mut self) -> Self {
+        self.skip_snapshots = true;
+        self
+    }
+
     /// Only the first such request.
     pub fn once(mut self) -> Self {
         self.once = true;
@@ -148,6 +157,7 @@ impl Match {
             && (self.resources.is_empty() || self.resources.contains(&call.resource))
             && (self.name.is_none() || self.name == call.name)
             && !(self.skip_dry_runs && call.dry_run)
+            && !(self.skip_snapshots && call.is_for_snapshots)
             && (!self.later_pages || call.is_later_page)
     }
 }
