@@ -10,6 +10,7 @@ RELEASES=(
   f727c6dcdd6a91affc00de89dbaf95cd1a3fa82b
   2047796f468fdd5cafd3ed9ab7002de3c02b5fac
   374503a665ffcb08bba231d0193ef8ffc2d413ce
+  113774b7207a215e7d68c8916f2c9ff9dbb11e55
 )
 VERSION=0.51.0
 
