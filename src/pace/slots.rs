@@ -48,6 +48,11 @@ impl Slots {
         self.limit > 0 && self.holders.len() >= self.limit
     }
 
+    /// A rollout that comes back into view, or a released one, holds a slot that was never free.
+    pub(crate) fn is_over_limit(&self) -> bool {
+        self.limit > 0 && self.holders.len() > self.limit
+    }
+
     pub(crate) fn has_waiter_besides(&self, id: &WorkloadId) -> bool {
         self.waiting.keys().any(|other| other != id)
     }

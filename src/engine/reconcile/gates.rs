@@ -153,7 +153,7 @@ impl<'a> Applicant<'a> {
     }
 
     /// A workload keeps its slot for the next restart, so that a fix never waits for the rollout that
-    /// it fixes. Past the timeout it does so only while nobody else waits.
+    /// it fixes. Past the timeout it does so only while nobody else waits for the slot, or has it.
     pub fn lacks_slot(&self) -> bool {
         let (id, slots) = (&self.state.workload.id, &self.fleet.slots);
         let timeout = self.cluster.settings.rollout_timeout;
@@ -166,7 +166,9 @@ impl<'a> Applicant<'a> {
             .iter()
             .any(|it| it.reason == Reason::Concurrency);
         let must_make_way = self.state.slot_since().is_some_and(is_used_up)
-            && ((is_in_line && slots.is_full()) || slots.has_waiter_besides(id));
+            && ((is_in_line && slots.is_full())
+                || slots.is_over_limit()
+                || slots.has_waiter_besides(id));
         let must_queue_again = self.has_lost_slot && slots.has_waiter_besides(id);
         !self.has_slot && (slots.must_wait(id) || must_make_way || must_queue_again)
     }

@@ -76,6 +76,41 @@ fn a_workload_whose_kind_can_no_longer_be_listed_is_not_waited_for_as_the_canary
     web.assert_restarts(1);
 }
 
+#[test]
+fn a_slot_that_was_given_away_meanwhile_is_not_kept_for_the_next_restart() {
+    let ns = Namespace::new();
+    let (db_config, db) = running_app(&ns, stateful_set("db"));
+    let (web_config, web) = running_app(&ns, deployment("web"));
+    let proxy = Proxy::before(ns.cluster());
+    let launch = ns.reroll().through(proxy.connection());
+    let launch = launch.args(&[ONE_SLOT, "--bake=1h", "--rollout-timeout=1s"]);
+    let mut reroll = launch.adopting([&web, &db]);
+    db_config.set("mode", "b");
+    db.await_restarts(1);
+    db.roll_out();
+    reroll.kill();
+    let reads = Match::verbs(&[Verb::List, Verb::Watch]).on("statefulsets");
+    let outage = proxy.inject(reads, Fault::Refuse(403));
+    reroll.respawn();
+    web_config.set("mode", "b");
+    web.await_restarts(1);
+    await_clock(2);
+    drop(outage);
+    reroll.await_metric("reroll_rollouts_in_flight", &[], 2.0);
+
+    db_config.set("mode", "c");
+
+    let has_moved = |it: &Value| it["wait"].is_object() || it["last"]["slotSince"].is_string();
+    db.await_record("a decision", has_moved);
+    db.assert_restarts(1);
+    db.await_status("waiting", "concurrency");
+    web.roll_out();
+    for workload in [&web, &db] {
+        workload.annotate("reroll/bake", "1s");
+    }
+    db.await_restarts(2);
+}
+
 /// A halt that reroll has kept through two starts without the kind of the failed canary.
 struct UnseenCanary {
     config: Object,

@@ -71,6 +71,7 @@ fn any_one_watch_request_or_reply_may_lag_or_be_lost() {
             &[Edit(ONE, "good"), Takeover],
         )),
         one_mishap(Means::Annotation, &[Edit(ONE, BAD), Deploy(API)]),
+        one_mishap(Means::Pinned, &[Edit(ONE, BAD), Deploy(API)]),
         one_mishap(Means::Pinned, &[Edit(ONE, BAD), Undo(API)]),
         one_mishap(Means::Recreate, &[Edit(ONE, BAD), Takeover]),
         one_mishap(Means::Request, &[Edit(TWO, BAD), Edit(TWO, "good")]),
