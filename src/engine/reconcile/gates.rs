@@ -165,12 +165,14 @@ impl<'a> Applicant<'a> {
             .wait
             .iter()
             .any(|it| it.reason == Reason::Concurrency);
-        let must_make_way = self.state.slot_since().is_some_and(is_used_up)
-            && ((is_in_line && slots.is_full())
-                || slots.is_over_limit()
-                || slots.has_waiter_besides(id));
+        let since = self.state.slot_since();
+        let must_make_way = since.is_some_and(is_used_up)
+            && ((is_in_line && slots.is_full()) || slots.has_waiter_besides(id));
         let must_queue_again = self.has_lost_slot && slots.has_waiter_besides(id);
-        !self.has_slot && (slots.must_wait(id) || must_make_way || must_queue_again)
+        // Past the cap, being counted as a holder does not prove that a slot was free.
+        let is_one_too_many = slots.is_over_limit() && since.is_none_or(is_used_up);
+        !self.has_slot
+            && (slots.must_wait(id) || must_make_way || must_queue_again || is_one_too_many)
     }
 
     fn changes(&self) -> &'a [Change] {

@@ -76,39 +76,82 @@ fn a_workload_whose_kind_can_no_longer_be_listed_is_not_waited_for_as_the_canary
     web.assert_restarts(1);
 }
 
+/// `db` bakes, and went out of view until its one slot was given to `web`. Now both are in flight.
+struct SlotGivenAway {
+    db_config: Object,
+    db: Object,
+    web: Object,
+    _reroll: Controller,
+    _proxy: Proxy,
+}
+
+impl SlotGivenAway {
+    fn new(ns: &Namespace) -> Self {
+        let (db_config, db) = running_app(ns, stateful_set("db"));
+        let (web_config, web) = running_app(ns, deployment("web"));
+        let proxy = Proxy::before(ns.cluster());
+        let launch = ns.reroll().through(proxy.connection());
+        let launch = launch.args(&[ONE_SLOT, "--bake=1h", "--rollout-timeout=1s"]);
+        let mut reroll = launch.adopting([&web, &db]);
+        db_config.set("mode", "b");
+        db.await_restarts(1);
+        db.roll_out();
+        reroll.kill();
+        let reads = Match::verbs(&[Verb::List, Verb::Watch]).on("statefulsets");
+        let outage = proxy.inject(reads, Fault::Refuse(403));
+        reroll.respawn();
+        web_config.set("mode", "b");
+        web.await_restarts(1);
+        await_clock(2);
+        drop(outage);
+        reroll.await_metric("reroll_rollouts_in_flight", &[], 2.0);
+        Self {
+            db_config,
+            db,
+            web,
+            _reroll: reroll,
+            _proxy: proxy,
+        }
+    }
+
+    fn assert_db_restarts_only_after_web(&self) {
+        self.db.assert_restarts(1);
+        self.db.await_status("waiting", "concurrency");
+        self.web.roll_out();
+        for workload in [&self.web, &self.db] {
+            workload.annotate("reroll/bake", "1s");
+        }
+        self.db.await_restarts(2);
+    }
+}
+
 #[test]
 fn a_slot_that_was_given_away_meanwhile_is_not_kept_for_the_next_restart() {
     let ns = Namespace::new();
-    let (db_config, db) = running_app(&ns, stateful_set("db"));
-    let (web_config, web) = running_app(&ns, deployment("web"));
-    let proxy = Proxy::before(ns.cluster());
-    let launch = ns.reroll().through(proxy.connection());
-    let launch = launch.args(&[ONE_SLOT, "--bake=1h", "--rollout-timeout=1s"]);
-    let mut reroll = launch.adopting([&web, &db]);
-    db_config.set("mode", "b");
-    db.await_restarts(1);
-    db.roll_out();
-    reroll.kill();
-    let reads = Match::verbs(&[Verb::List, Verb::Watch]).on("statefulsets");
-    let outage = proxy.inject(reads, Fault::Refuse(403));
-    reroll.respawn();
-    web_config.set("mode", "b");
-    web.await_restarts(1);
-    await_clock(2);
-    drop(outage);
-    reroll.await_metric("reroll_rollouts_in_flight", &[], 2.0);
+    let it = SlotGivenAway::new(&ns);
 
-    db_config.set("mode", "c");
+    it.db_config.set("mode", "c");
 
     let has_moved = |it: &Value| it["wait"].is_object() || it["last"]["slotSince"].is_string();
-    db.await_record("a decision", has_moved);
-    db.assert_restarts(1);
-    db.await_status("waiting", "concurrency");
-    web.roll_out();
-    for workload in [&web, &db] {
-        workload.annotate("reroll/bake", "1s");
-    }
-    db.await_restarts(2);
+    it.db.await_record("a decision", has_moved);
+    it.assert_db_restarts_only_after_web();
+}
+
+#[test]
+fn a_slot_that_was_given_away_is_not_kept_by_a_rollout_that_ends_as_the_next_restart_falls_due() {
+    let ns = Namespace::new();
+    let it = SlotGivenAway::new(&ns);
+    it.db.annotate("reroll/hold", "true");
+    it.db_config.set("mode", "c");
+    it.db.await_status("waiting", "hold");
+
+    let annotations = json!({"reroll/hold": null, "reroll/bake": "0s"});
+    it.db
+        .patch(json!({"metadata": {"annotations": annotations}}));
+
+    let has_moved = |it: &Value| it["wait"]["reason"] != "hold";
+    it.db.await_record("a decision", has_moved);
+    it.assert_db_restarts_only_after_web();
 }
 
 /// A halt that reroll has kept through two starts without the kind of the failed canary.
