@@ -176,6 +176,8 @@ impl Runner {
         )
         .bounded_by(self.siblings.permits.clone());
         let mut has_begun_list = false;
+        // An earlier call may have ended in an outage.
+        let mut is_down = true;
         loop {
             let next = tokio::select! {
                 next = watcher.next() => next,
@@ -198,11 +200,18 @@ impl Runner {
                 }
                 Ok(None) => {
                     self.common.readiness.watching(&self.watch);
+                    if std::mem::take(&mut is_down) && self.is_of_workloads() {
+                        self.send(Input::Resumed(self.watch.clone())).await;
+                    }
                     continue;
                 }
                 Err(error) => error,
             };
             self.report(&error);
+            is_down = true;
+            if self.is_of_workloads() {
+                self.send(Input::Interrupted(self.watch.clone())).await;
+            }
             // A broken conversion webhook must not keep other kinds waiting for this one's list.
             let is_broken_extension = !self.is_built_in() && matches!(error.code(), Some(500..));
             if error.is_forbidden() || error.is_not_found() || is_broken_extension {
@@ -216,6 +225,10 @@ impl Runner {
                 return;
             }
         }
+    }
+
+    fn is_of_workloads(&self) -> bool {
+        matches!(self.watch.resource, Resource::Workload(_))
     }
 
     fn is_built_in(&self) -> bool {

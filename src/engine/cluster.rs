@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::outages::WatchOutages;
 use super::rivals::Rivals;
 use super::state::WorkloadState;
 use super::unmanaged::UnmanagedWorkloads;
@@ -37,6 +38,7 @@ pub struct Cluster {
     pub undescribed: BTreeMap<WorkloadId, Timestamp>,
     pub unmanaged: UnmanagedWorkloads,
     pub rivals: Rivals,
+    pub outages: WatchOutages,
     /// Under a namespace selector, the namespaces that it picks, each with its arrival.
     pub namespaces: Option<BTreeMap<Name, u64>>,
     /// The Jobs whose saved copies are being finished; `None` until we know.
@@ -63,6 +65,7 @@ impl Cluster {
             undescribed: BTreeMap::new(),
             unmanaged: UnmanagedWorkloads::default(),
             rivals: Rivals::default(),
+            outages: WatchOutages::default(),
             namespaces: None,
             recovering: None,
             last_reports: BTreeMap::new(),

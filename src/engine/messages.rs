@@ -75,6 +75,10 @@ pub enum Input {
     Retired(Arc<Watch>),
     /// In place of [`Input::LivePods`], if the API server has failed to list them.
     PodsUnread(WorkloadId),
+    /// A watch of workloads has broken off.
+    Interrupted(Arc<Watch>),
+    /// That watch is running again.
+    Resumed(Arc<Watch>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -17,6 +17,7 @@ mod intake;
 mod latest_content;
 mod messages;
 mod notice;
+mod outages;
 mod queue;
 mod reconcile;
 mod rivals;
@@ -138,6 +139,8 @@ impl Engine {
                 feed: watch,
                 absent,
             } => self.on_refused(&watch, absent, now),
+            Input::Interrupted(watch) => self.cluster.outages.interrupted(&watch, now),
+            Input::Resumed(watch) => self.cluster.outages.resumed(&watch, now),
             Input::Retired(watch) => self.on_retired(&watch),
             Input::Traced(trace, traced) => self.on_traced(&trace, traced, now),
             Input::SeparateEtcds => self.cluster.has_one_etcd = false,

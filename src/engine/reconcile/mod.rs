@@ -126,7 +126,12 @@ pub fn reconcile(
 
 impl Pass<'_> {
     fn next_write(&mut self) -> Option<(Step, Priority)> {
-        let doubt_ends = self.state.writes.expire_doubt(self.now);
+        let (id, timeout) = (
+            &self.state.workload.id,
+            self.cluster.settings.rollout_timeout,
+        );
+        let is_hidden = || self.cluster.outages.may_hide_write(id, timeout, self.now);
+        let doubt_ends = self.state.writes.expire_doubt(self.now, is_hidden);
         self.decision.until.extend(doubt_ends.map(Until::Time));
         if self.state.writes.is_restarting() {
             self.expire_unfollowed(Some(self.state.writes.began));

@@ -1,5 +1,6 @@
 //! Single histories that need a clock, or an order of arrival, that a real cluster cannot be given.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use kube::runtime::watcher::Event;
@@ -517,6 +518,44 @@ fn a_lost_reply_keeps_the_others_back_for_a_moment_even_after_many_errors() {
             driver.run_for(2);
             assert_eq!((driver.restarts(api), driver.restarts(WEB)), restarts);
         }
+    }
+}
+
+#[test]
+fn a_broken_watch_draws_that_moment_out_until_it_is_back_or_the_timeout_has_passed() {
+    let second = Duration::from_secs(1);
+    let ever_frees_slot = |driver: &mut Driver, seconds| {
+        (0..seconds).any(|_| {
+            driver.catch_up_with(|| Fate::RequestLost);
+            driver.pass(second);
+            driver.engine.rollouts_in_flight() == 0
+        })
+    };
+    for comes_back in [true, false] {
+        let mut driver = Driver::new(Settings {
+            max_concurrent_rollouts: 1,
+            debounce: Duration::ZERO,
+            rollout_timeout: 60 * second,
+            ..Settings::default()
+        });
+        driver.model.set(APP, "a", "first");
+        driver.model.create(WEB, &[("app", "a")], &json!({}));
+        driver.start();
+        driver.run_for(60);
+        let watch = Arc::new(Watch {
+            resource: driver.deployments(),
+            namespace: None,
+        });
+        driver.handle(Input::Interrupted(watch.clone()));
+        driver.model.set(APP, "a", "second");
+
+        assert!(!ever_frees_slot(&mut driver, 50));
+
+        if comes_back {
+            driver.handle(Input::Resumed(watch));
+        }
+        assert_eq!(ever_frees_slot(&mut driver, 5), comes_back);
+        assert!(ever_frees_slot(&mut driver, 10));
     }
 }
 

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use super::record::RecordVersion;
 use crate::decide::record::Notes;
 use crate::decide::{Baseline, Change};
+use crate::engine::outages::LANDING_PATIENCE;
 use crate::engine::{Action, Notice, Reply};
 use crate::fingerprint::{Digest, Name, Workload};
 use crate::pace::{Backoff, later};
@@ -19,8 +20,6 @@ use crate::pace::{Backoff, later};
 const MAX_UNANSWERED: usize = 4;
 /// A server error may hide a write that landed. This many in a row mean that none is landing.
 const ERRORS_THAT_MEAN_REFUSAL: u32 = 3;
-/// Even then each restart may have landed, and the watch gets this long to show that.
-const LANDING_PATIENCE: Duration = Duration::from_secs(1);
 /// A conflict is a lost race. This many in a row, over this long, mean that something answers so
 /// every time.
 const CONFLICTS_THAT_MEAN_REFUSAL: (u32, Duration) = (6, Duration::from_secs(5));
@@ -85,8 +84,6 @@ enum Flight {
     },
     /// Failed; the next view of the workload, or this time, ends the pause.
     Resting(Timestamp),
-    /// As `Resting`, for a restart that counts as refused. Until then it may still have begun.
-    Doubtful(Timestamp),
 }
 
 /// A write that the API server will not take.
@@ -106,6 +103,8 @@ struct Failures {
     conflicts: u32,
     first_conflict: Timestamp,
     refusal: Option<Refusal>,
+    /// Until then, a restart that counts as refused may still have begun.
+    doubt_ends: Option<Timestamp>,
 }
 
 #[derive(Default)]
@@ -148,7 +147,7 @@ impl Writes {
                 .as_ref()
                 .is_none_or(|attempt| attempt.restart.is_some()),
             Flight::Landing { .. } => true,
-            Flight::Idle | Flight::Shown | Flight::Resting(_) | Flight::Doubtful(_) => false,
+            Flight::Idle | Flight::Shown | Flight::Resting(_) => false,
         }
     }
 
@@ -156,20 +155,23 @@ impl Writes {
     pub fn ready(&self, now: Timestamp) -> Result<(), Option<Timestamp>> {
         match self.flight {
             Flight::Sending | Flight::Shown | Flight::Landing { .. } => Err(None),
-            Flight::Resting(until) | Flight::Doubtful(until) if until > now => Err(Some(until)),
-            Flight::Idle | Flight::Resting(_) | Flight::Doubtful(_) => Ok(()),
+            Flight::Resting(until) if until > now => Err(Some(until)),
+            Flight::Idle | Flight::Resting(_) => Ok(()),
         }
     }
 
-    /// Stops counting on a doubtful restart once its time is up. Before that, returns the time.
-    pub fn expire_doubt(&mut self, now: Timestamp) -> Option<Timestamp> {
-        let Flight::Doubtful(until) = self.flight else {
-            return None;
-        };
-        if until <= now {
-            self.flight = Flight::Idle;
+    /// Stops counting on a doubtful restart once its time is up, unless it `is_hidden` by a broken
+    /// watch. Before that, returns the time.
+    pub fn expire_doubt(
+        &mut self,
+        now: Timestamp,
+        is_hidden: impl FnOnce() -> bool,
+    ) -> Option<Timestamp> {
+        let ends = &mut self.restarts.as_mut()?.doubt_ends;
+        if (*ends)? <= now {
+            *ends = is_hidden().then(|| later(now, LANDING_PATIENCE));
         }
-        (until > now).then_some(until)
+        *ends
     }
 
     pub fn restart_refusal(&self) -> Option<&Refusal> {
@@ -186,8 +188,8 @@ impl Writes {
 
     /// A restart that may have begun without our having seen it.
     pub fn possible_restart(&self) -> Option<&Renewal> {
-        let may_land =
-            self.restart_refusal().is_none() || matches!(self.flight, Flight::Doubtful(_));
+        let may_land = (self.restarts.as_ref())
+            .is_none_or(|it| it.refusal.is_none() || it.doubt_ends.is_some());
         let unanswered = self.unanswered.iter().filter(|_| may_land);
         self.sending
             .as_deref()
@@ -265,9 +267,10 @@ impl Writes {
     }
 
     pub fn stop_resting(&mut self) {
-        if matches!(self.flight, Flight::Resting(_) | Flight::Doubtful(_)) {
+        if matches!(self.flight, Flight::Resting(_)) {
             self.flight = Flight::Idle;
         }
+        self.restarts.iter_mut().for_each(|it| it.doubt_ends = None);
     }
 
     /// Takes in the reply while our view is at `version`. Returns the attempt if this is the first
@@ -294,7 +297,7 @@ impl Writes {
             self.succeeded(&attempt);
             return Some(attempt);
         }
-        let has_moved_on = version != attempt.version;
+        let (has_moved_on, is_restart) = (version != attempt.version, attempt.restart.is_some());
         let (failures, restart, preface) = match &attempt.action {
             Action::Undo { .. } => (&mut self.undos, true, "the undo was refused: "),
             action if action.restarts() => (&mut self.restarts, true, ""),
@@ -330,15 +333,18 @@ impl Writes {
                     self.flight = Flight::Resting(later(now, failures.backoff.fail()));
                 } else {
                     notices.push(failures.refuse(restart, why, now));
-                    if may_show && attempt.restart.is_some() {
-                        self.flight = Flight::Doubtful(later(now, LANDING_PATIENCE));
-                    }
                 }
                 if may_show {
                     self.unanswered.truncate(MAX_UNANSWERED - 1);
                     self.unanswered.insert(0, attempt);
                 }
             }
+        }
+        // Whatever the refusal is, this try or an earlier one may have landed.
+        let is_unanswered = self.unanswered.iter().any(|it| it.restart.is_some());
+        if is_restart && is_unanswered && failures.refusal.is_some() {
+            let ends = later(now, LANDING_PATIENCE);
+            (self.flight, failures.doubt_ends) = (Flight::Resting(ends), Some(ends));
         }
         None
     }

@@ -1,7 +1,7 @@
 //! Only a rollout in progress holds a slot, and not for ever.
 
 use super::*;
-use crate::proxy::Fault;
+use crate::proxy::{Fault, Match, Verb};
 use crate::refused_writes::patches_of;
 
 #[test]
@@ -132,4 +132,32 @@ fn a_workload_that_has_made_way_goes_when_another_slot_is_free() {
     }
 
     stuck.assert_restarts(3);
+}
+
+#[test]
+fn a_restart_whose_reply_is_lost_keeps_its_slot_while_its_watch_is_down() {
+    let ns = Namespace::new();
+    let (web_config, web) = running_app(&ns, deployment("web"));
+    let (db_config, db) = running_app(&ns, stateful_set("db"));
+    let reroll = ns.reroll().proxied().arg(ONE_SLOT).adopting([&web, &db]);
+    let proxy = reroll.proxy();
+    let reads = Match::verbs(&[Verb::List, Verb::Watch]).on("deployments");
+    let outage = proxy.inject(reads, Fault::Refuse(429));
+    proxy.cut();
+    outage.await_strike();
+    let fail_once = |fault| proxy.inject(patches_of(&web).once(), fault);
+    let _errors = [500, 500, 500].map(Fault::Refuse).map(fail_once);
+    let _loss = fail_once(Fault::LoseReply);
+    web_config.set("mode", "b");
+    web.await_restarts(1);
+
+    db_config.set("mode", "b");
+
+    await_clock(3);
+    db.assert_restarts(0);
+    db.await_status("waiting", "concurrency");
+    drop(outage);
+    web.roll_out();
+    db.assert_restarts(1);
+    web.assert_restarts(1);
 }
