@@ -140,24 +140,26 @@ fn a_restart_whose_reply_is_lost_keeps_its_slot_while_its_watch_is_down() {
     let (web_config, web) = running_app(&ns, deployment("web"));
     let (db_config, db) = running_app(&ns, stateful_set("db"));
     let reroll = ns.reroll().proxied().arg(ONE_SLOT).adopting([&web, &db]);
+    // The restart can land only if reroll has seen the present version.
+    ns.await_watch_past(stateful_set("later"));
     let proxy = reroll.proxy();
-    let reads = Match::verbs(&[Verb::List, Verb::Watch]).on("deployments");
+    let reads = Match::verbs(&[Verb::List, Verb::Watch]).on("statefulsets");
     let outage = proxy.inject(reads, Fault::Refuse(429));
     proxy.cut();
     outage.await_strike();
-    let fail_once = |fault| proxy.inject(patches_of(&web).once(), fault);
+    let fail_once = |fault| proxy.inject(patches_of(&db).once(), fault);
     let _errors = [500, 500, 500].map(Fault::Refuse).map(fail_once);
     let _loss = fail_once(Fault::LoseReply);
-    web_config.set("mode", "b");
-    web.await_restarts(1);
-
     db_config.set("mode", "b");
+    db.await_restarts(1);
+
+    web_config.set("mode", "b");
 
     await_clock(3);
-    db.assert_restarts(0);
-    db.await_status("waiting", "concurrency");
+    web.assert_restarts(0);
+    web.await_status("waiting", "concurrency");
     drop(outage);
-    web.roll_out();
-    db.assert_restarts(1);
+    db.roll_out();
     web.assert_restarts(1);
+    db.assert_restarts(1);
 }
